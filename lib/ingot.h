@@ -1,0 +1,13 @@
+/* ingot: run, measure and quantize GGUF language models. See ingot(3). */
+#ifndef INGOT_H
+#define INGOT_H
+
+#include "ingot/base.h"
+#include "ingot/chat.h"
+#include "ingot/gguf.h"
+#include "ingot/model.h"
+#include "ingot/quant.h"
+#include "ingot/session.h"
+#include "ingot/tokenizer.h"
+
+#endif

@@ -1,0 +1,110 @@
+/* Reading and writing GGUF files, versions 2 and 3. */
+#ifndef INGOT_GGUF_H
+#define INGOT_GGUF_H
+
+#include "ingot/quant.h"
+
+/* The values are GGUF's. */
+typedef enum {
+    INGOT_GGUF_U8,
+    INGOT_GGUF_I8,
+    INGOT_GGUF_U16,
+    INGOT_GGUF_I16,
+    INGOT_GGUF_U32,
+    INGOT_GGUF_I32,
+    INGOT_GGUF_F32,
+    INGOT_GGUF_BOOL,
+    INGOT_GGUF_STRING,
+    INGOT_GGUF_ARRAY,
+    INGOT_GGUF_U64,
+    INGOT_GGUF_I64,
+    INGOT_GGUF_F64
+} ingot_gguf_kind;
+
+typedef struct {
+    ingot_text key;
+    ingot_gguf_kind kind; /* of the elements, for an array */
+    bool is_array;
+    size_t count;        /* 1 for a scalar */
+    const uint8_t *data; /* the elements as the file holds them: checked, but not aligned */
+    size_t size;
+} ingot_gguf_value;
+
+typedef struct {
+    ingot_text name;
+    uint32_t type; /* an ingot_type, unless the file was opened with INGOT_GGUF_ANY_TYPE */
+    int rank;
+    int64_t shape[4]; /* fastest first; 1 past the rank */
+    const void *data; /* NULL for an unknown type */
+    size_t size;
+} ingot_gguf_tensor;
+
+/* A mapped file with all its shards. What it returns lives until it is closed. */
+typedef struct ingot_gguf ingot_gguf;
+
+enum {
+    INGOT_GGUF_ANY_TYPE = 1, /* accept tensors of unknown types */
+    INGOT_GGUF_ONE_SHARD = 2 /* do not follow a split file to its other shards */
+};
+
+ingot_gguf *ingot_gguf_open(const char *path, unsigned flags, ingot_error *error);
+void ingot_gguf_close(ingot_gguf *file);
+const char *ingot_gguf_path(const ingot_gguf *file);
+
+size_t ingot_gguf_value_count(const ingot_gguf *file);
+const ingot_gguf_value *ingot_gguf_value_at(const ingot_gguf *file, size_t index);
+const ingot_gguf_value *ingot_gguf_find(const ingot_gguf *file, const char *key);
+
+/* Element `index` of a value. False if `value` is NULL, too short or of another kind. A bool
+ * counts as an integer, and an integer as a number. */
+bool ingot_gguf_integer(const ingot_gguf_value *value, size_t index, int64_t *result);
+bool ingot_gguf_number(const ingot_gguf_value *value, size_t index, double *result);
+
+/* False unless `value` is a single string. */
+bool ingot_gguf_string(const ingot_gguf_value *value, ingot_text *result);
+
+/* Walks a value of kind STRING: start with *cursor = value->data and call value->count times. */
+ingot_text ingot_gguf_next_string(const uint8_t **cursor);
+
+size_t ingot_gguf_tensor_count(const ingot_gguf *file);
+const ingot_gguf_tensor *ingot_gguf_tensor_at(const ingot_gguf *file, size_t index);
+const ingot_gguf_tensor *ingot_gguf_find_tensor(const ingot_gguf *file, const char *name);
+
+/* Set keys and declare tensors, begin, write every tensor's bytes in order, and finish.
+ * Setting and declaring copy their arguments; a failure among them is reported by begin. Setting a
+ * key again replaces its value. */
+typedef struct ingot_gguf_writer ingot_gguf_writer;
+
+ingot_gguf_writer *ingot_gguf_writer_create(ingot_error *error);
+/* Discards the output unless it was finished. */
+void ingot_gguf_writer_free(ingot_gguf_writer *writer);
+
+void ingot_gguf_set(ingot_gguf_writer *writer, const ingot_gguf_value *value);
+void ingot_gguf_set_u32(ingot_gguf_writer *writer, const char *key, uint32_t value);
+void ingot_gguf_set_f32(ingot_gguf_writer *writer, const char *key, float value);
+void ingot_gguf_set_bool(ingot_gguf_writer *writer, const char *key, bool value);
+void ingot_gguf_set_string(ingot_gguf_writer *writer, const char *key, ingot_text value);
+/* `items` are numbers of that kind, or ingot_text for STRING. */
+void ingot_gguf_set_array(ingot_gguf_writer *writer, const char *key, ingot_gguf_kind kind,
+                          const void *items, size_t count);
+void ingot_gguf_unset(ingot_gguf_writer *writer, const char *key);
+/* Sets every key of `file`, except those that describe its splitting. */
+void ingot_gguf_set_all(ingot_gguf_writer *writer, const ingot_gguf *file);
+
+void ingot_gguf_declare(ingot_gguf_writer *writer, ingot_text name, ingot_type type, int rank,
+                        const int64_t *shape);
+/* Tensors declared from here on go to a new shard. With shards, the output NAME.gguf becomes
+ * NAME-00001-of-0000N.gguf and its siblings. */
+void ingot_gguf_next_shard(ingot_gguf_writer *writer);
+
+/* The exact bytes that the output will take. */
+uint64_t ingot_gguf_writer_size(const ingot_gguf_writer *writer);
+
+/* `input`, if given, is a file that the output must not replace, nor any of its shards. */
+bool ingot_gguf_begin(ingot_gguf_writer *writer, const char *path, const ingot_gguf *input,
+                      ingot_error *error);
+/* Takes the tensors' bytes in pieces of any size, without padding. */
+bool ingot_gguf_write(ingot_gguf_writer *writer, const void *data, size_t size, ingot_error *error);
+bool ingot_gguf_finish(ingot_gguf_writer *writer, ingot_error *error);
+
+#endif
