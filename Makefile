@@ -19,19 +19,28 @@ PROGRAMS := $(filter-out common,$(basename $(notdir $(wildcard cmd/*))))
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/*.c))
 TEST_TOOLS := $(patsubst tests/tools/%.c,$(BUILD)/tools/%,$(wildcard tests/tools/*.c))
 
-.PHONY: all test test-programs demo clean
+.PHONY: all test test-programs demo clean FORCE
 .SECONDARY:
 .DELETE_ON_ERROR:
 .SECONDEXPANSION:
 
 all: $(BUILD)/libingot.a $(PROGRAMS:%=$(BUILD)/bin/ingot-%)
 
-# A fragment may add to LIBRARY_SOURCES and DEFINES, and set flags for its own objects.
-include $(wildcard backends/*/build.mk lib/*/build.mk tests/*/build.mk)
+# A fragment may add to LIBRARY_SOURCES and DEFINES, and set FLAGS_folder/ or FLAGS_folder/file.c.
+flags_of = $(FLAGS_$(dir $(1))) $(FLAGS_$(1))
+include $(wildcard backends/*/build.mk lib/*/build.mk tests/*/build.mk lib/install.mk)
 
 $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
-	$(CC) $(CPPFLAGS) $(CFLAGS) $(INGOT_CFLAGS) -MMD -MP -c $< -o $@
+	$(CC) $(CPPFLAGS) $(CFLAGS) $(INGOT_CFLAGS) $(call flags_of,$<) -MMD -MP -c $< -o $@
+
+tidy/%.c:
+	@clang-tidy --quiet $*.c -- $(INGOT_CFLAGS) $(call flags_of,$*.c) 2>/dev/null
+
+# Choosing other backends changes DEFINES, which only these files read.
+$(call object,$(wildcard backends/*.c)): $(BUILD)/defines
+$(BUILD)/defines: FORCE
+	@mkdir -p $(@D) && echo '$(DEFINES)' | cmp -s - $@ || echo '$(DEFINES)' >$@
 
 $(BUILD)/libingot.a: $(call object,$(LIBRARY_SOURCES))
 $(BUILD)/obj/common.a: $(call object,$(wildcard cmd/common/*.c))
@@ -72,4 +81,4 @@ demo:
 clean:
 	rm -rf $(BUILD)
 
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
