@@ -5,6 +5,7 @@
 #include "ingot/base.h"
 #include "ingot/chat.h"
 #include "ingot/gguf.h"
+#include "ingot/grammar.h"
 #include "ingot/model.h"
 #include "ingot/quant.h"
 #include "ingot/session.h"
