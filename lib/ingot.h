@@ -4,6 +4,7 @@
 
 #include "ingot/base.h"
 #include "ingot/chat.h"
+#include "ingot/convert.h"
 #include "ingot/gguf.h"
 #include "ingot/grammar.h"
 #include "ingot/model.h"
