@@ -10,6 +10,8 @@
 
 enum { EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_CHECK_FAILED = 3 };
 
+enum { CLI_MAX_TEXT_BYTES = 1 << 30 };
+
 typedef struct {
     const char **items;
     size_t count, capacity;
@@ -17,11 +19,15 @@ typedef struct {
 
 typedef enum {
     CLI_FLAG,   /* bool, set to true */
+    CLI_UNSET,  /* bool, set to false */
     CLI_INT,    /* int, within [minimum, maximum] */
     CLI_FLOAT,  /* float, finite and within [minimum, maximum] */
-    CLI_SIZE,   /* uint64_t, from "4.5G" */
+    CLI_SIZE,   /* uint64_t, from "4.5G" (powers of 1000) or "4GiB" (of 1024) */
     CLI_STRING, /* const char * */
-    CLI_LIST    /* cli_list, one item for each use */
+    CLI_LIST,   /* cli_list, one item for each use */
+    /* Two kinds with no target, for options that scripts written for llama.cpp pass. */
+    CLI_ASSUMED, /* asks for what ingot does anyway; `argument` lists the values: "on|auto" */
+    CLI_NEEDLESS /* cannot change a result, and is dropped with a warning */
 } cli_kind;
 
 typedef struct {
@@ -37,12 +43,28 @@ typedef struct {
     const char *name;     /* "ingot-run" */
     const char *usage;    /* the lines that open --help */
     const char *examples; /* the lines that end it */
-    const cli_option *tables[4];
+    /* A name in an earlier table hides the same name in a later one. */
+    const cli_option *tables[6];
 } cli_program;
 
 /* Sets up streams and signals, and parses the command line into the tables' targets. It handles
  * --help, --version, -v and -q, and exits on wrong usage. Returns the positional arguments. */
 cli_list cli_parse(const cli_program *program, int argc, char **argv);
+
+/* For options that come from elsewhere than the command line. A name matches with or without its
+ * dashes, and with '_' for '-'. NULL if there is none. */
+const cli_option *cli_find_option(const cli_option *table, const char *name);
+/* As above, in all of the program's tables. */
+const cli_option *cli_find_program_option(const char *name);
+/* Parses `value` into the target, which may keep the pointer. A flag takes NULL or a truth value.
+ */
+bool cli_set_option(const cli_option *option, const char *value, ingot_error *error);
+/* Whether the command line set the target of the option with this name. */
+bool cli_was_given(const char *name);
+
+void cli_list_add(cli_list *list, const char *item);
+/* Zero-filled memory, or death. */
+void *cli_allocate(size_t count, size_t size);
 
 /* Each prints one line on standard error, with control codes escaped. */
 _Noreturn void cli_usage_error(const char *format, ...) PRINTF_LIKE(1);
@@ -54,8 +76,13 @@ void cli_detail(const char *format, ...) PRINTF_LIKE(1); /* with -v only */
 #define CLI_CHECK(ok, error) ((ok) ? (void)0 : cli_die("%s", (error)->message))
 
 ingot_warnings cli_warnings(void);
-/* A bar with the time left, drawn only on a terminal. */
+/* A bar with the time left, drawn only on a terminal. Its function is never NULL. A total of 0
+ * shows a bare count. */
 ingot_progress cli_progress(const char *label);
+/* Call before writing results while a bar may be up. Its next update draws it again. */
+void cli_erase_bar(void);
+/* A monotonic clock. */
+double cli_seconds(void);
 
 /* Writes text from a file or a user, with control codes and broken UTF-8 escaped. */
 void cli_print_escaped(FILE *stream, ingot_text text);
@@ -64,14 +91,20 @@ json_t *cli_json_text(ingot_text text);
 /* Writes one line to standard output and releases `object`. */
 void cli_print_json(json_t *object);
 
-/* Reads text that may be "-" or gzip, up to the stated limit, or dies. */
+/* Reads text that may be "-" or gzip, up to CLI_MAX_TEXT_BYTES, or dies. */
 ingot_bytes cli_read_text(const char *path);
+/* What messages call a path that may be "-". */
+const char *cli_input_name(const char *path);
+/* Drops a leading UTF-8 byte order mark. */
+ingot_text cli_without_mark(ingot_text text);
 /* Reads ids as `ingot-tokenize --ids` prints them, or dies. */
 ingot_tokens cli_read_tokens(const char *path);
 /* Parses "K/N", or "auto" from Slurm's or Open MPI's variables. */
 void cli_parse_shard(const char *text, int *index, int *count);
 
-/* Flushes standard output, dying on a write error, and returns `code`. */
+/* Flushes standard output, dying on a write error. */
+void cli_flush(void);
+/* As cli_flush, and returns `code`. */
 int cli_finish(int code);
 
 #endif

@@ -11,6 +11,9 @@ extern const cli_option cli_model_table[];
 /* After cli_parse: what those options say. Answers --list-devices and exits, if that was given. */
 ingot_model_options cli_model_options(void);
 
+/* Whether -m or -hf was given. */
+bool cli_model_is_named(void);
+
 /* The name given by -m or -hf (as hf:...), or else removed from the front of `arguments`. */
 const char *cli_take_model(cli_list *arguments);
 

@@ -1,0 +1,43 @@
+/* Reading text and lists of token ids. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "common/cli.h"
+
+ingot_bytes cli_read_text(const char *path) {
+    ingot_bytes text = {0};
+    ingot_error error;
+    /* The empty append gives even an empty file its final NUL. */
+    CLI_CHECK(file_read(path, CLI_MAX_TEXT_BYTES, &text, &error) &&
+                  ingot_bytes_append(&text, "", 0, &error),
+              &error);
+    return text;
+}
+
+const char *cli_input_name(const char *path) { return strcmp(path, "-") ? path : "standard input"; }
+
+ingot_text cli_without_mark(ingot_text text) {
+    if (text.size < 3 || memcmp(text.data, "\xef\xbb\xbf", 3)) return text;
+    return (ingot_text){text.data + 3, text.size - 3};
+}
+
+ingot_tokens cli_read_tokens(const char *path) {
+    static const char separators[] = "[], \t\r\n";
+    ingot_bytes text = cli_read_text(path);
+    ingot_tokens tokens = {0};
+    ingot_error error;
+    const char *at = cli_without_mark((ingot_text){text.data, text.size}).data;
+    for (at += strspn(at, separators); at < text.data + text.size; at += strspn(at, separators)) {
+        const ingot_text word = {at, strcspn(at, separators)};
+        const long long value = strtoll(at, NULL, 10);
+        if (!word.size || strspn(at, "0123456789") != word.size || value > INT32_MAX) {
+            cli_die("%s: '%.*s' at byte %td is not a token id; expected a list like [1, 2, 3]",
+                    cli_input_name(path), TEXT_ARGS(word), at - text.data);
+        }
+        CLI_CHECK(ingot_tokens_append(&tokens, &(int32_t){(int32_t)value}, 1, &error), &error);
+        at += word.size;
+    }
+    ingot_bytes_free(&text);
+    return tokens;
+}

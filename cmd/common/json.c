@@ -1,0 +1,35 @@
+/* JSON output that is valid whatever bytes go in. */
+#include <utf8proc.h>
+
+#include "common/cli.h"
+
+json_t *cli_json_text(ingot_text text) {
+    static const char replacement[] = "\xef\xbf\xbd";
+    json_t *string = json_stringn(text.size ? text.data : "", text.size);
+    if (string) return string;
+
+    ingot_bytes valid = {0};
+    ingot_error error;
+    for (size_t at = 0; at < text.size;) {
+        int32_t code = 0;
+        const ssize_t size =
+            utf8proc_iterate((const uint8_t *)text.data + at, (ssize_t)(text.size - at), &code);
+        const ingot_text piece =
+            size > 0 ? (ingot_text){text.data + at, (size_t)size} : ingot_text_of(replacement);
+        CLI_CHECK(ingot_bytes_append(&valid, piece.data, piece.size, &error), &error);
+        at += size > 0 ? (size_t)size : 1;
+    }
+    string = json_stringn(valid.data, valid.size);
+    ingot_bytes_free(&valid);
+    if (!string) cli_die("out of memory");
+    return string;
+}
+
+void cli_print_json(json_t *object) {
+    cli_erase_bar();
+    const int failed = json_dumpf(object, stdout, JSON_COMPACT | JSON_ENCODE_ANY);
+    if (!failed) putchar('\n');
+    cli_flush();
+    if (failed) cli_die("cannot build the JSON output: out of memory");
+    json_decref(object);
+}
