@@ -9,6 +9,7 @@
 #include "ingot/grammar.h"
 #include "ingot/model.h"
 #include "ingot/quant.h"
+#include "ingot/quantize.h"
 #include "ingot/session.h"
 #include "ingot/tokenizer.h"
 
