@@ -2,7 +2,14 @@
 #ifndef INGOT_BASE_FILE_H
 #define INGOT_BASE_FILE_H
 
-#include "ingot/base.h"
+#include <errno.h>
+#include <limits.h>
+#include <string.h>
+
+#include "base/error.h"
+
+/* For a system call on `path` that has just failed. */
+#define FAIL_ERRNO(error, path) FAIL(error, "%s: %s", path, strerror(errno))
 
 typedef struct {
     const uint8_t *data;
@@ -19,14 +26,28 @@ bool file_read(const char *path, size_t limit, ingot_bytes *bytes, ingot_error *
 /* Whether both paths exist and reach one file, by any link or spelling. */
 bool file_is_same(const char *first, const char *second);
 
+/* Formats a path, and fails if it does not fit. */
+bool file_path(char path[PATH_MAX], ingot_error *error, const char *format, ...) PRINTF_LIKE(3);
+
+/* What follows the last slash. */
+const char *file_base_name(const char *path);
+
+/* Fails, without naming a path, if the folder's file system has less than `size` bytes free. */
+bool file_check_room(const char *folder, uint64_t size, ingot_error *error);
+
 /* A file that takes its name only once it is complete and synced. Until then, even after a kill,
- * an older file of that name stays whole and nothing else is left behind. */
+ * an older file of that name stays whole and nothing else is left behind (except a hidden
+ * temporary file, where the file system lacks O_TMPFILE). Symbolic links are followed. Pipes,
+ * devices and
+ * "-", which is standard output, are written directly. */
 typedef struct file_output file_output;
 
 /* Fails unless the file system has room for `size` bytes; pass 0 where the size is not known. */
 file_output *file_output_create(const char *path, uint64_t size, ingot_error *error);
 bool file_output_write(file_output *output, const void *data, size_t size, ingot_error *error);
-/* Both free `output`, whatever the result. */
+/* Commit does this too. Doing it first for several files lets them take their names together. */
+bool file_output_sync(file_output *output, ingot_error *error);
+/* Both free `output`, whatever the result. Discard accepts NULL. */
 bool file_output_commit(file_output *output, ingot_error *error);
 void file_output_discard(file_output *output);
 

@@ -4,6 +4,16 @@
 
 #include "ingot/quant.h"
 
+/* What is read and written; more is refused. Arrays of arrays are refused too. */
+enum {
+    INGOT_GGUF_MAX_KEYS = 1 << 14,
+    INGOT_GGUF_MAX_TENSORS = 1 << 18, /* over all shards */
+    INGOT_GGUF_MAX_SHARDS = 1000,
+    INGOT_GGUF_MAX_NAME = 1024,     /* bytes in a key or a tensor's name */
+    INGOT_GGUF_MAX_ITEMS = 1 << 24, /* in one array */
+    INGOT_GGUF_MAX_HEADER = 1 << 28 /* bytes before a shard's tensor data */
+};
+
 /* The values are GGUF's. */
 typedef enum {
     INGOT_GGUF_U8,
@@ -21,6 +31,11 @@ typedef enum {
     INGOT_GGUF_F64
 } ingot_gguf_kind;
 
+/* "u32", "string"; NULL past the last kind. */
+const char *ingot_gguf_kind_name(ingot_gguf_kind kind);
+/* Bytes in one element; 0 for STRING and ARRAY. */
+size_t ingot_gguf_kind_size(ingot_gguf_kind kind);
+
 typedef struct {
     ingot_text key;
     ingot_gguf_kind kind; /* of the elements, for an array */
@@ -37,7 +52,12 @@ typedef struct {
     int64_t shape[4]; /* fastest first; 1 past the rank */
     const void *data; /* NULL for an unknown type */
     size_t size;
+    int shard;       /* the file that holds it, from 0 */
+    uint64_t offset; /* of its data in that file */
 } ingot_gguf_tensor;
+
+/* The product of the shape, which is at most 2^48. */
+uint64_t ingot_gguf_weight_count(const ingot_gguf_tensor *tensor);
 
 /* A mapped file with all its shards. What it returns lives until it is closed. */
 typedef struct ingot_gguf ingot_gguf;
@@ -50,6 +70,18 @@ enum {
 ingot_gguf *ingot_gguf_open(const char *path, unsigned flags, ingot_error *error);
 void ingot_gguf_close(ingot_gguf *file);
 const char *ingot_gguf_path(const ingot_gguf *file);
+
+typedef struct {
+    const char *path;
+    uint64_t size;
+    int version;
+} ingot_gguf_shard;
+
+/* A file that is not split is one shard. */
+int ingot_gguf_shard_count(const ingot_gguf *file);
+ingot_gguf_shard ingot_gguf_shard_at(const ingot_gguf *file, int index);
+/* Whether `path` reaches any of the shards, by any link or spelling. */
+bool ingot_gguf_uses_path(const ingot_gguf *file, const char *path);
 
 size_t ingot_gguf_value_count(const ingot_gguf *file);
 const ingot_gguf_value *ingot_gguf_value_at(const ingot_gguf *file, size_t index);
@@ -99,6 +131,10 @@ void ingot_gguf_next_shard(ingot_gguf_writer *writer);
 
 /* The exact bytes that the output will take. */
 uint64_t ingot_gguf_writer_size(const ingot_gguf_writer *writer);
+
+/* The bytes that the newest shard would take with `tensor` declared in it too. */
+uint64_t ingot_gguf_shard_size_with(const ingot_gguf_writer *writer,
+                                    const ingot_gguf_tensor *tensor);
 
 /* `input`, if given, is a file that the output must not replace, nor any of its shards. */
 bool ingot_gguf_begin(ingot_gguf_writer *writer, const char *path, const ingot_gguf *input,

@@ -1,0 +1,95 @@
+/* Reading whole files. */
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include "base/error.h"
+
+static bool map_descriptor(int descriptor, file_mapping *mapping, ingot_error *error) {
+    struct stat status;
+    if (fstat(descriptor, &status)) return FAIL(error, "%s", strerror(errno));
+    if (S_ISDIR(status.st_mode)) return FAIL(error, "is a directory, not a file");
+    if (!S_ISREG(status.st_mode)) {
+        return FAIL(error, "is a pipe or a device, which cannot be mapped; save it as a file");
+    }
+    const size_t size = (size_t)status.st_size;
+    const void *data = size ? mmap(NULL, size, PROT_READ, MAP_SHARED, descriptor, 0) : "";
+    if (data == MAP_FAILED) return FAIL(error, "cannot map %zu bytes: %s", size, strerror(errno));
+    *mapping = (file_mapping){data, size};
+    return true;
+}
+
+bool file_map(const char *path, file_mapping *mapping, ingot_error *error) {
+    *mapping = (file_mapping){0};
+    /* Without O_NONBLOCK, opening a named pipe waits for a writer. */
+    const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0) return FAIL_ERRNO(error, path);
+    const bool ok = map_descriptor(descriptor, mapping, error);
+    close(descriptor);
+    return ok || FAIL_WITHIN(error, "%s", path);
+}
+
+void file_unmap(file_mapping *mapping) {
+    if (mapping->size) munmap((void *)mapping->data, mapping->size);
+    *mapping = (file_mapping){0};
+}
+
+static bool read_stream(gzFile stream, size_t limit, ingot_bytes *bytes, ingot_error *error) {
+    char piece[1 << 16];
+    size_t total = 0;
+    for (int count; (count = gzread(stream, piece, sizeof piece)) > 0;) {
+        total += (size_t)count;
+        if (total > limit) return FAIL(error, "is larger than the limit of %zu bytes", limit);
+        if (!ingot_bytes_append(bytes, piece, (size_t)count, error)) return false;
+    }
+    int status = Z_OK;
+    gzerror(stream, &status);
+    switch (status) {
+    case Z_OK: return ingot_bytes_append(bytes, "", 0, error);
+    case Z_ERRNO: return FAIL(error, "%s", strerror(errno));
+    case Z_MEM_ERROR: return FAIL(error, "out of memory");
+    case Z_BUF_ERROR: return FAIL(error, "the gzip data is cut off");
+    default: return FAIL(error, "the gzip data is damaged");
+    }
+}
+
+bool file_read(const char *path, size_t limit, ingot_bytes *bytes, ingot_error *error) {
+    const bool is_standard = !strcmp(path, "-");
+    const char *name = is_standard ? "standard input" : path;
+    const int descriptor = is_standard ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0) return FAIL_ERRNO(error, name);
+    gzFile stream = gzdopen(descriptor, "rb");
+    if (!stream) {
+        close(descriptor);
+        return FAIL(error, "%s: out of memory", name);
+    }
+    const bool ok = read_stream(stream, limit, bytes, error);
+    gzclose(stream);
+    return ok || FAIL_WITHIN(error, "%s", name);
+}
+
+bool file_is_same(const char *first, const char *second) {
+    struct stat a, b;
+    return !stat(first, &a) && !stat(second, &b) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
+bool file_path(char path[PATH_MAX], ingot_error *error, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    const int size = vsnprintf(path, PATH_MAX, format, arguments);
+    va_end(arguments);
+    return size < PATH_MAX || FAIL(error, "%.200s...: the path is too long", path);
+}
+
+const char *file_base_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
