@@ -7,6 +7,7 @@
 #include "ingot/convert.h"
 #include "ingot/gguf.h"
 #include "ingot/grammar.h"
+#include "ingot/hub.h"
 #include "ingot/model.h"
 #include "ingot/quant.h"
 #include "ingot/quantize.h"
