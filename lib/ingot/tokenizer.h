@@ -24,7 +24,7 @@ enum {
     INGOT_PARSE_SPECIAL = 2 /* the text of a control token becomes that token */
 };
 
-/* Appends to `tokens`. Any bytes are accepted. */
+/* Appends to `tokens`. Any bytes are accepted, up to 1 GiB. */
 bool ingot_tokenize(const ingot_tokenizer *tokenizer, ingot_text text, unsigned flags,
                     ingot_tokens *tokens, ingot_error *error);
 
@@ -33,6 +33,10 @@ bool ingot_tokenize(const ingot_tokenizer *tokenizer, ingot_text text, unsigned 
 bool ingot_tokenize_marked(const ingot_tokenizer *tokenizer, ingot_text text,
                            const char *is_literal, unsigned flags, ingot_tokens *tokens,
                            ingot_error *error);
+
+/* How many bytes of `text` tokenizing leaves out, because a byte-level vocabulary has no token
+ * for them. Some lack a few control codes, or bytes that UTF-8 never uses. */
+size_t ingot_tokenizer_lost_bytes(const ingot_tokenizer *tokenizer, ingot_text text);
 
 /* The bytes that a token stands for, which may end inside a character. For a control token, its
  * marker text. Empty for an id out of range. */
