@@ -6,6 +6,7 @@
 #include "ingot/chat.h"
 #include "ingot/convert.h"
 #include "ingot/generate.h"
+#include "ingot/divergence.h"
 #include "ingot/gguf.h"
 #include "ingot/grammar.h"
 #include "ingot/hub.h"
