@@ -42,14 +42,14 @@ static char *copy_name(ingot_text name, size_t extra, ingot_error *error) {
     return copy;
 }
 
-static bool is_split_key(ingot_text key) {
+bool ingot_gguf_is_split_key(ingot_text key) {
     return ingot_text_is(key, GGUF_SHARD_INDEX_KEY) || ingot_text_is(key, GGUF_SHARD_COUNT_KEY) ||
            ingot_text_is(key, GGUF_TENSOR_TOTAL_KEY);
 }
 
 static bool store_value(ingot_gguf_writer *writer, const ingot_gguf_value *value,
                         ingot_error *error) {
-    if (is_split_key(value->key)) {
+    if (ingot_gguf_is_split_key(value->key)) {
         return FAIL(error, "key %.*s cannot be set: it follows from the shards",
                     TEXT_ARGS(value->key));
     }
@@ -129,7 +129,7 @@ void ingot_gguf_unset(ingot_gguf_writer *writer, const char *key) {
 void ingot_gguf_set_all(ingot_gguf_writer *writer, const ingot_gguf *file) {
     for (size_t i = 0; i < ingot_gguf_value_count(file); i++) {
         const ingot_gguf_value *value = ingot_gguf_value_at(file, i);
-        if (!is_split_key(value->key)) ingot_gguf_set(writer, value);
+        if (!ingot_gguf_is_split_key(value->key)) ingot_gguf_set(writer, value);
     }
 }
 

@@ -87,6 +87,9 @@ size_t ingot_gguf_value_count(const ingot_gguf *file);
 const ingot_gguf_value *ingot_gguf_value_at(const ingot_gguf *file, size_t index);
 const ingot_gguf_value *ingot_gguf_find(const ingot_gguf *file, const char *key);
 
+/* Whether a key says how a model is split. The writer sets those itself. */
+bool ingot_gguf_is_split_key(ingot_text key);
+
 /* Element `index` of a value. False if `value` is NULL, too short or of another kind. A bool
  * counts as an integer, and an integer as a number. */
 bool ingot_gguf_integer(const ingot_gguf_value *value, size_t index, int64_t *result);
