@@ -84,5 +84,6 @@ double ingot_divergence(const ingot_distribution *base, const ingot_distribution
         sum += lane_total(lanes);
     }
     for (; at < base->count; at++) sum += term(first[at], second[at], log_sum, shift, floor);
-    return sum + (shift - exact_shift);
+    /* Undoes the rounding of both normalisers to floats. */
+    return sum * exp(log_sum - base->log_sum) + (shift - exact_shift);
 }

@@ -1,0 +1,40 @@
+/* The input is a GGUF file, and also the text that its tokenizer is given. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "ingot.h"
+
+static void exercise(const ingot_tokenizer *tokenizer, ingot_text text, unsigned flags) {
+    ingot_error error;
+    ingot_tokens tokens = {0};
+    ingot_bytes back = {0};
+    if (!ingot_tokenize(tokenizer, text, flags, &tokens, &error)) abort();
+    if (!ingot_detokenize(tokenizer, tokens.ids, tokens.count, true, &back, &error)) abort();
+    for (size_t i = 0; !flags && i < tokens.count; i++)
+        ingot_utf8_complete(ingot_token_bytes(tokenizer, tokens.ids[i]));
+    ingot_tokens_free(&tokens);
+    ingot_bytes_free(&back);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    int descriptor = memfd_create("tokenizer", 0);
+    if (descriptor < 0 || write(descriptor, data, size) != (ssize_t)size) abort();
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
+    ingot_error error;
+    ingot_gguf *file = ingot_gguf_open(path, INGOT_GGUF_ONE_SHARD, &error);
+    ingot_tokenizer *tokenizer = file ? ingot_tokenizer_load(file, &error) : NULL;
+    if (tokenizer) {
+        exercise(tokenizer, (ingot_text){(const char *)data, size}, 0);
+        exercise(tokenizer, (ingot_text){(const char *)data, size},
+                 INGOT_ADD_SPECIAL | INGOT_PARSE_SPECIAL);
+        for (int32_t id = -1; id <= ingot_tokenizer_size(tokenizer); id++)
+            ingot_token_bytes(tokenizer, id);
+    }
+    ingot_tokenizer_free(tokenizer);
+    ingot_gguf_close(file);
+    close(descriptor);
+    return 0;
+}
