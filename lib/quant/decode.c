@@ -1,20 +1,21 @@
 #include "ingot/quant.h"
 #include "quant/dialect_c.h"
 #include "quant/unpack.h"
+#include "quant/vector.h"
 
-static inline void expand_piece(piece p, float *weights) {
+INLINED void expand_piece(piece p, float *weights) {
     float step = p.unit * (float)p.scale, minimum = p.min_unit * (float)p.min;
     int8_t values[16];
     memcpy(values, p.values, sizeof values);
-    for (int i = 0; i < 16; i++) weights[i] = step * (float)values[i] - minimum;
+    FOR_LANES(i) weights[i] = step * (float)values[i] - minimum;
 }
 
-#define DEFINE_DECODER(NAME, name, id, block_weights, block_bytes, has_min, wide_scale)      \
-    static void decode_##name(const uint8_t *restrict block, float *restrict weights,        \
-                              size_t count) {                                                \
-        for (size_t done = 0; done < count; done += (block_weights), block += (block_bytes)) \
-            for (uint index = 0; index < (block_weights) / 16; index++)                      \
-                expand_piece(unpack_##name(block, index), weights + done + 16 * index);      \
+#define DEFINE_DECODER(NAME, name, id, block_weights, block_bytes, has_min, wide_scale)          \
+    VECTORISED static void decode_##name(const uint8_t *restrict block, float *restrict weights, \
+                                         size_t count) {                                         \
+        for (size_t done = 0; done < count; done += (block_weights), block += (block_bytes))     \
+            for (uint index = 0; index < (block_weights) / 16; index++)                          \
+                expand_piece(unpack_##name(block, index), weights + done + 16 * index);          \
     }
 BLOCK_TYPES(DEFINE_DECODER)
 
@@ -22,11 +23,13 @@ static void decode_f32(const uint8_t *bytes, float *weights, size_t count) {
     memcpy(weights, bytes, count * sizeof *weights);
 }
 
-static void decode_f16(const uint8_t *restrict bytes, float *restrict weights, size_t count) {
+VECTORISED static void decode_f16(const uint8_t *restrict bytes, float *restrict weights,
+                                  size_t count) {
     for (size_t i = 0; i < count; i++) weights[i] = LOAD_HALF(bytes, 2 * i);
 }
 
-static void decode_bf16(const uint8_t *restrict bytes, float *restrict weights, size_t count) {
+VECTORISED static void decode_bf16(const uint8_t *restrict bytes, float *restrict weights,
+                                   size_t count) {
     for (size_t i = 0; i < count; i++) weights[i] = bf16_to_float(LOAD_U16(bytes, 2 * i));
 }
 
