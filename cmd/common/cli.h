@@ -88,6 +88,8 @@ double cli_seconds(void);
 void cli_print_escaped(FILE *stream, ingot_text text);
 /* A JSON string, with broken UTF-8 replaced by U+FFFD. */
 json_t *cli_json_text(ingot_text text);
+/* How jansson should write to standard output. */
+size_t cli_json_flags(void);
 /* Writes one line to standard output and releases `object`. */
 void cli_print_json(json_t *object);
 
@@ -99,6 +101,8 @@ const char *cli_input_name(const char *path);
 ingot_text cli_without_mark(ingot_text text);
 /* Reads ids as `ingot-tokenize --ids` prints them, or dies. */
 ingot_tokens cli_read_tokens(const char *path);
+/* The same from text that a NUL follows. Messages call it `name`. */
+ingot_tokens cli_parse_tokens(ingot_text text, const char *name);
 /* Parses "K/N", or "auto" from Slurm's or Open MPI's variables. */
 void cli_parse_shard(const char *text, int *index, int *count);
 

@@ -22,22 +22,28 @@ ingot_text cli_without_mark(ingot_text text) {
     return (ingot_text){text.data + 3, text.size - 3};
 }
 
-ingot_tokens cli_read_tokens(const char *path) {
+ingot_tokens cli_parse_tokens(ingot_text text, const char *name) {
     static const char separators[] = "[], \t\r\n";
-    ingot_bytes text = cli_read_text(path);
     ingot_tokens tokens = {0};
     ingot_error error;
-    const char *at = cli_without_mark((ingot_text){text.data, text.size}).data;
+    const char *at = cli_without_mark(text).data;
     for (at += strspn(at, separators); at < text.data + text.size; at += strspn(at, separators)) {
         const ingot_text word = {at, strcspn(at, separators)};
         const long long value = strtoll(at, NULL, 10);
         if (!word.size || strspn(at, "0123456789") != word.size || value > INT32_MAX) {
             cli_die("%s: '%.*s' at byte %td is not a token id; expected a list like [1, 2, 3]",
-                    cli_input_name(path), TEXT_ARGS(word), at - text.data);
+                    name, TEXT_ARGS(word), at - text.data);
         }
         CLI_CHECK(ingot_tokens_append(&tokens, &(int32_t){(int32_t)value}, 1, &error), &error);
         at += word.size;
     }
+    return tokens;
+}
+
+ingot_tokens cli_read_tokens(const char *path) {
+    ingot_bytes text = cli_read_text(path);
+    const ingot_tokens tokens =
+        cli_parse_tokens((ingot_text){text.data, text.size}, cli_input_name(path));
     ingot_bytes_free(&text);
     return tokens;
 }

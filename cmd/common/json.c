@@ -1,4 +1,5 @@
 /* JSON output that is valid whatever bytes go in. */
+#include <unistd.h>
 #include <utf8proc.h>
 
 #include "common/cli.h"
@@ -25,9 +26,14 @@ json_t *cli_json_text(ingot_text text) {
     return string;
 }
 
+/* On a terminal, escapes keep C1 controls and bidirectional overrides from acting. */
+size_t cli_json_flags(void) {
+    return JSON_COMPACT | JSON_ENCODE_ANY | (isatty(STDOUT_FILENO) ? JSON_ENSURE_ASCII : 0);
+}
+
 void cli_print_json(json_t *object) {
     cli_erase_bar();
-    const int failed = json_dumpf(object, stdout, JSON_COMPACT | JSON_ENCODE_ANY);
+    const int failed = json_dumpf(object, stdout, cli_json_flags());
     if (!failed) putchar('\n');
     cli_flush();
     if (failed) cli_die("cannot build the JSON output: out of memory");
