@@ -54,6 +54,7 @@ typedef struct {
     const ingot_gguf *input;
     ingot_quantize_options options; /* what it and `input` point to must outlive the plan */
     const char *method;             /* NULL, or words on the caller's changes, for the recipe */
+    float *guessed_importance;      /* the plan's own, for an output matrix that was not measured */
     size_t count;
     ingot_planned_tensor tensors[]; /* in the input's order */
 } ingot_quantize_plan;

@@ -10,7 +10,7 @@
 /* Keeps every square and sum finite. */
 INLINED float bounded_weight(float weight) { return clamped(weight, -HALF_LARGEST, HALF_LARGEST); }
 
-/* `importance` is relative to the block's largest, and has a floor so that a column which
+/* `importance` is relative to the block's mean, and has a floor so that a column which
  * calibration never saw is not given up. Large weights count for more than their columns say,
  * because clipping them is an error of one sign, which adds up along a row. */
 INLINED float error_cost(float importance, float square_over_mean) {

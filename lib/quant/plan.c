@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/half.h"
 #include "base/memory.h"
 #include "quant/imatrix.h"
 #include "quant/mixes.h"
@@ -199,6 +200,30 @@ static bool check_coverage(const planner *job, ingot_error *error) {
     return true;
 }
 
+/* The output matrix is seldom measured, and matters most. Its input comes straight from the last
+ * norm, so a column with a large gain there is known to matter more. A small gain proves nothing,
+ * as it may be taming an outlier. Q8_0 is fine enough without. */
+static bool guess_output_importance(const planner *job, ingot_error *error) {
+    ingot_quantize_plan *plan = job->plan;
+    const ingot_gguf_tensor *norm = ingot_gguf_find_tensor(plan->input, "output_norm.weight");
+    if (!norm || norm->type != INGOT_F32 || norm->size == 0) return true;
+    size_t width = ingot_gguf_weight_count(norm);
+    float *factors = plan->guessed_importance = memory_new(width, sizeof *factors, error);
+    if (!factors) return false;
+    ingot_dequantize(INGOT_F32, norm->data, factors, width);
+    float mean = 0;
+    for (size_t i = 0; i < width; i++) mean += factors[i] * factors[i] / (float)width;
+    for (size_t i = 0; i < width; i++) factors[i] = mean + factors[i] * factors[i];
+    for (size_t i = 0; i < plan->count && mean < HALF_LARGEST; i++) {
+        ingot_planned_tensor *tensor = &plan->tensors[i];
+        const int64_t *shape = tensor->source->shape;
+        if (job->traits[i].role == ROLE_OUTPUT && !tensor->importance &&
+            tensor->type != INGOT_Q8_0 && (size_t)shape[0] == width && shape[2] * shape[3] == 1)
+            tensor->importance = factors;
+    }
+    return true;
+}
+
 static bool fill_plan(const planner *job, ingot_error *error) {
     ingot_quantize_plan *plan = job->plan;
     bool has_matrix = false;
@@ -217,7 +242,7 @@ static bool fill_plan(const planner *job, ingot_error *error) {
     for (size_t i = 0; i < plan->count; i++)
         if (plan->tensors[i].is_matrix && !settle_type(job, i, error)) return false;
     if (job->options->importance && !attach_importance(job, error)) return false;
-    if (!check_coverage(job, error)) return false;
+    if (!check_coverage(job, error) || !guess_output_importance(job, error)) return false;
     warn_of_substitutes(job);
     return true;
 }
@@ -241,11 +266,14 @@ ingot_quantize_plan *ingot_quantize_plan_create(const ingot_gguf *input,
         plan->count = count;
     }
     if (plan && !fill_plan(&(planner){plan, &plan->options, mix, traits}, error)) {
-        free(plan);
+        ingot_quantize_plan_free(plan);
         plan = NULL;
     }
     free(traits);
     return plan;
 }
 
-void ingot_quantize_plan_free(ingot_quantize_plan *plan) { free(plan); }
+void ingot_quantize_plan_free(ingot_quantize_plan *plan) {
+    if (plan) free(plan->guessed_importance);
+    free(plan);
+}

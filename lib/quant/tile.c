@@ -68,8 +68,10 @@ INLINED void set_costs(quant_tile *tile) {
     survey(tile, squares, importance);
     sum_over_blocks(tile->format, squares);
     sum_over_blocks(tile->format, importance);
+    /* Two levels clip every large weight, and favouring those would only inflate the rest. */
+    float emphasis = tile->format->level_count > 2 ? count : 0;
     FOR_LANES(lane) {
-        per_square[lane] = ratio_or_zero(count, squares[lane]);
+        per_square[lane] = ratio_or_zero(emphasis, squares[lane]);
         per_importance[lane] = ratio_or_zero(count * IMPORTANCE_SHRINK, importance[lane]);
     }
     for (int i = 0, size = tile->format->group_weights; i < size; i++) {
