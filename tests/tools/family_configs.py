@@ -185,6 +185,9 @@ def gemmas(wide: bool) -> dict[str, Family]:
     gemma4 = decoder("gemma4_text", wide, **common, global_head_dim=128, num_hidden_layers=4)
     gemma4 |= {"layer_types": ["sliding_attention", "full_attention"] * 2}
     gemma4 |= {"hidden_size_per_layer_input": 0, "final_logit_softcapping": 4.0}
+    proportional = {"rope_type": "proportional", "partial_rotary_factor": 0.25, "rope_theta": 1e6}
+    default = {"rope_type": "default", "rope_theta": 1e4}
+    gemma4 |= {"rope_parameters": {"full_attention": proportional, "sliding_attention": default}}
     gemma4 |= {"num_kv_shared_layers": 0}
     keys_as_values = {"attention_k_eq_v": True, "num_global_key_value_heads": 1}
     per_layer = {"hidden_size_per_layer_input": 256 if wide else 32, "num_kv_shared_layers": 2}
@@ -211,8 +214,8 @@ def gemmas(wide: bool) -> dict[str, Family]:
 
 def gpt_oss(wide: bool) -> dict[str, Family]:
     config = decoder("gpt_oss", wide, head_dim=64, sliding_window=40, rope_theta=15e4)
-    config |= {"num_local_experts": 4, "num_experts_per_tok": 2, **scaling("yarn", truncate=False)}
-    packed = {"quantization_config": {"quant_method": "mxfp4"}}
+    config |= {"num_local_experts": 4, "num_experts_per_tok": 2, **scaling("yarn", truncate=True)}
+    packed = {"quantization_config": {"quant_method": "mxfp4"}, **scaling("yarn", truncate=False)}
     return {
         "gpt-oss": Family("GptOssForCausalLM", config, modern=True),
         "gpt-oss-mxfp4": Family("GptOssForCausalLM", config | packed),

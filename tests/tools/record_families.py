@@ -17,6 +17,7 @@ from typing import Any
 
 import family_configs
 import make_family
+import numpy as np
 import torch
 import transformers
 from family_configs import Family
@@ -126,16 +127,21 @@ def unpack_mxfp4(folder: Path) -> None:
         (folder / "config.json").write_text(json.dumps(config))
 
 
+def transformers_logits(family: Family, folder: Path, tokens: list[int]) -> np.ndarray:
+    unpack_mxfp4(folder)
+    model, report = getattr(transformers, family.architecture).from_pretrained(
+        folder, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
+    )
+    if report["missing_keys"] or set(report["unexpected_keys"]) - set(family.unused):
+        raise SystemExit(f"{family.architecture}: {report}")
+    with torch.no_grad():
+        return model(torch.tensor([tokens]), use_cache=False).logits[0].numpy()
+
+
 def record(family: Family, description: Path) -> None:
-    with tempfile.TemporaryDirectory() as folder, torch.no_grad():
+    with tempfile.TemporaryDirectory() as folder:
         make_family.make(description, Path(folder))
-        unpack_mxfp4(Path(folder))
-        model, report = getattr(transformers, family.architecture).from_pretrained(
-            folder, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
-        )
-        if report["missing_keys"] or set(report["unexpected_keys"]) - set(family.unused):
-            raise SystemExit(f"{description.name}: {report}")
-        logits = model(torch.tensor([make_family.tokens()]), use_cache=False).logits[0].numpy()
+        logits = transformers_logits(family, Path(folder), make_family.tokens())
     make_family.kept_logits(logits).astype("<f4").tofile(description / "logits.f32")
     print(f"{description.name}: logits of deviation {logits.std():.2f}", flush=True)
 
