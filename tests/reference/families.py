@@ -21,15 +21,15 @@ BUILD, LLAMA = Path(sys.argv[1]).resolve(), Path(sys.argv[2]).resolve()
 TESTS = Path(__file__).resolve().parent.parent
 sys.path[:0] = [str(TESTS / "tools"), str(LLAMA), str(LLAMA / "gguf-py")]
 
-import conversion  # noqa: E402
-import family_configs  # noqa: E402
-import gguf  # noqa: E402
-import make_family  # noqa: E402
-import numpy as np  # noqa: E402
-import torch  # noqa: E402
-import transformers  # noqa: E402
-from compare_family import TOLERANCE, relative_error  # noqa: E402
-from record_families import transformers_logits  # noqa: E402
+import conversion
+import family_configs
+import gguf
+import make_family
+import numpy as np
+import torch
+import transformers
+from compare_family import TOLERANCE, relative_error
+from record_families import transformers_logits
 
 CONTEXT = 256
 LLAMA_TOLERANCE = 0.02  # its GELU goes through F16, and its file holds 16-bit codes
@@ -39,7 +39,10 @@ LLAMA_DIFFERS = {
     "deepseek2-v2": "it ranks a group by its best two experts, not its best one",
     "gpt-oss-mxfp4": "it always truncates YaRN's ramp, and rounds activations to 8 bits",
 }
-THEIR_FILE_DIFFERS = {"mistral": "it has no window", "qwen3": "attention_factor has no effect"}
+THEIR_FILE_DIFFERS = {
+    "mistral": "it has no window",
+    "qwen3": "its key for attention_factor is unread",
+}
 
 
 def run(*command):

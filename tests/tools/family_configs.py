@@ -127,7 +127,12 @@ def deepseeks(wide: bool) -> dict[str, Family]:
         "num_experts_per_tok": 2,
         "rope_theta": 1e4,
     }
-    groups = {"n_routed_experts": 12, "n_group": 4, "topk_group": 2, "num_experts_per_tok": 3}
+    groups: dict[str, Any] = {
+        "n_routed_experts": 12,
+        "n_group": 4,
+        "topk_group": 2,
+        "num_experts_per_tok": 3,
+    }
     groups |= {"routed_scaling_factor": 2.5}
     v2 = decoder("deepseek_v2", wide, **latent, **scaling("yarn", mscale=0.7, mscale_all_dim=0.7))
     v3 = decoder("deepseek_v3", wide, **latent, **scaling("yarn", mscale=1.0, mscale_all_dim=1.0))

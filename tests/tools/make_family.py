@@ -27,7 +27,10 @@ VERSION_LINE = "tensors 1"
 VOCABULARY, TOKEN_COUNT, COLUMNS_KEPT = 288, 150, 8
 ITEM_BYTES = {"F32": 4, "F16": 2, "BF16": 2, "U8": 1}
 MARKERS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
-MERGES = "Ġ t,h e,Ġt he,i n,Ġ a,e r,o n,r e,a t,Ġ s,e n,Ġ w,i s,o u,Ġ o,e d,i t,a n,o r,e s"
+MERGES = (
+    "Ġ t,h e,Ġt he,i n,Ġ a,e r,o n,r e,a t,Ġ s,e n,Ġ w,i s,o u,Ġ o,e d,i t,a n,o r,e s"
+    ",a l,a r,n d,Ġ b,Ġ f,Ġ h"
+)
 TEMPLATE = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"

@@ -31,7 +31,7 @@ static bool take_varint(ingot_text *rest, uint64_t *value) {
 static bool take_field(ingot_text *rest, field *next) {
     uint64_t tag, size;
     if (!take_varint(rest, &tag)) return false;
-    *next = (field){.number = tag >> 3};
+    next->number = tag >> 3;
     switch (tag & 7) {
     case WIRE_VARINT: return take_varint(rest, &next->integer);
     case WIRE_FIXED64: size = 8; break;
@@ -49,6 +49,7 @@ static bool take_field(ingot_text *rest, field *next) {
 
 /* False at the end of the message, or on a failure. */
 static bool next_field(converter *c, ingot_text *rest, field *next) {
+    *next = (field){0};
     if (!rest->size || c->failed) return false;
     return take_field(rest, next) ||
            convert_fail(c, "tokenizer.model: is cut off, or is not a SentencePiece model");
