@@ -27,7 +27,7 @@ typedef struct piece piece;
 
 /* Declares and reads a constant array of uint. */
 #define TABLE(name, count) static const uint name[count]
-#define LOOKUP(name, index) (name[index])
+#define LOOKUP(name, index) ((name)[index])
 
 static inline uint dialect_load_u16(const uint8_t *bytes) {
     uint16_t value;

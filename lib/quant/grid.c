@@ -93,6 +93,8 @@ VECTORISED static void sum_group(const grid_format *format, const grid_target *t
     }
 }
 
+/* NOLINTBEGIN(clang-analyzer-core.*): the analyser supposes formats with no points or weights. */
+
 /* The point's number replaces its error's last bits, so that one integer minimum finds both. */
 INLINED int nearest_point(const float *gx, const float *gg, float xx, int count, float step) {
     float twice = 2 * step, square = step * step;
@@ -147,6 +149,8 @@ static float fit_group(const grid_format *format, const grid_target *target, int
     }
     return best_step;
 }
+
+/* NOLINTEND(clang-analyzer-core.*) */
 
 /* Sets a group's scale and points, from the storable steps around `ideal`. */
 static group_choice store_group(const grid_format *format, const grid_target *target, int group,

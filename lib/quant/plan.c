@@ -1,11 +1,11 @@
 /* Choosing each tensor's type and importance, and the checks that need no weights. */
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <inttypes.h>
+#include <math.h>
 #include <pcre2.h>
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "base/half.h"
 #include "base/memory.h"
 #include "quant/imatrix.h"
 #include "quant/mixes.h"
@@ -201,7 +201,8 @@ static bool check_coverage(const planner *job, ingot_error *error) {
 }
 
 /* The output matrix is seldom measured, and matters most. Its input comes straight from the last
- * norm, so a column with a large gain there is known to matter more. A small gain proves nothing,
+ * norm, so a column with a large gain there matters more, and its input tends to be large before
+ * the gain too: hence the fourth power. A small gain proves nothing,
  * as it may be taming an outlier. Q8_0 is fine enough without. */
 static bool guess_output_importance(const planner *job, ingot_error *error) {
     ingot_quantize_plan *plan = job->plan;
@@ -213,8 +214,12 @@ static bool guess_output_importance(const planner *job, ingot_error *error) {
     ingot_dequantize(INGOT_F32, norm->data, factors, width);
     float mean = 0;
     for (size_t i = 0; i < width; i++) mean += factors[i] * factors[i] / (float)width;
-    for (size_t i = 0; i < width; i++) factors[i] = mean + factors[i] * factors[i];
-    for (size_t i = 0; i < plan->count && mean < HALF_LARGEST; i++) {
+    if (!(mean > 0 && isfinite(mean))) return true;
+    for (size_t i = 0; i < width; i++) {
+        float relative = factors[i] * factors[i] / mean;
+        factors[i] = 1 + relative * relative;
+    }
+    for (size_t i = 0; i < plan->count; i++) {
         ingot_planned_tensor *tensor = &plan->tensors[i];
         const int64_t *shape = tensor->source->shape;
         if (job->traits[i].role == ROLE_OUTPUT && !tensor->importance &&

@@ -31,6 +31,7 @@ VECTORISED static void round_block(const quant_format *format, const quant_scale
     int wide[QUANT_MAX_BLOCK], count = format->block_weights, size = format->group_weights;
     for (int start = 0, group = 0; start < count; start += size, group++)
         round_in_group(format, scales, group, weights + start, wide + start, size);
+    /* NOLINTNEXTLINE(clang-analyzer-core.*): groups are never empty, so all are filled. */
     for (int i = 0; i < count; i++) codes[i] = (uint8_t)wide[i];
 }
 
