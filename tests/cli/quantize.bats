@@ -134,3 +134,15 @@ refuses() {
     ingot-quantize in whole Q4_0
     cmp merged whole
 }
+
+@test "a folder gives the file that converting it first does, and is left alone" {
+    need_python numpy
+    "$PYTHON" "$ROOT/tests/tools/make_family.py" llama folder
+    ingot-convert folder converted --outtype f16
+    ingot-quantize -q converted expected Q4_0
+    mkdir result
+    ingot-quantize -q folder result/model Q4_0
+    cmp expected result/model
+    [ "$(ls -A result)" = model ]
+    refuses 1 "a file of the input folder" folder folder/config.json Q4_0
+}
