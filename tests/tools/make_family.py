@@ -72,7 +72,8 @@ def tensor_bytes(tensor: Tensor) -> Iterator[bytes]:
     """Uniform values of the tensor's mean and deviation, in pieces."""
     total, piece = math.prod(tensor.shape), 1 << 16
     for start in range(0, total, piece):
-        unit = (hashes(tensor.name, start, min(piece, total - start)) >> 8).astype("<f4") / 2**24
+        bits = hashes(tensor.name, start, min(piece, total - start)) >> 8
+        unit = bits.astype("<f4") * np.float32(2**-24)  # numpy 1 would widen it for a plain 2**24
         values = (unit - 0.5) * np.float32(tensor.deviation * 12**0.5) + np.float32(tensor.mean)
         if tensor.type == "BF16":
             yield (values.view("<u4") >> 16).astype("<u2").tobytes()

@@ -16,17 +16,19 @@ static int64_t id_in(const convert_vocabulary *v, const json_t *number) {
     return convert_json_count(number, (int64_t)v->count - 1);
 }
 
-/* By the text in the tokenizer's settings, or else the id in config.json. */
+/* By the text in the tokenizer's settings, or else `own_id` from tokenizer.model, or else the id in
+ * config.json. */
 static int64_t find_role(const converter *c, const convert_vocabulary *v, const char *role,
-                         int64_t fallback) {
+                         int64_t own_id) {
     char key[32];
     snprintf(key, sizeof key, "%s_token", role);
     const json_t *named = json_object_get(v->settings, key);
     int64_t id = find_token(v, json_is_object(named) ? json_object_get(named, "content") : named);
+    if (id < 0 && own_id < (int64_t)v->count) id = own_id;
+    if (id >= 0) return id;
     snprintf(key, sizeof key, "%s_token_id", role);
     const json_t *ids = json_object_get(c->config, key);
-    if (id < 0) id = id_in(v, json_is_array(ids) ? json_array_get(ids, 0) : ids);
-    return id < 0 && fallback < (int64_t)v->count ? fallback : id;
+    return id_in(v, json_is_array(ids) ? json_array_get(ids, 0) : ids);
 }
 
 static void set_id(converter *c, const char *role, int64_t id) {
