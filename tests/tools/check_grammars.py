@@ -7,10 +7,11 @@ import json
 import re
 import subprocess
 import sys
+from datetime import datetime, time
 from itertools import product
 from typing import Any
 
-from jsonschema import Draft202012Validator, FormatChecker
+from jsonschema import Draft202012Validator
 
 # Each grammar, with a regular expression for the same language.
 GRAMMARS = {
@@ -159,6 +160,10 @@ def check_schemas(model: str, walks: int) -> None:
         }
         for schema, *values in SCHEMAS
     ]
+    formats = Draft202012Validator.FORMAT_CHECKER
+    # jsonschema checks these two only with a further package.
+    formats.checks("time")(lambda text: time.fromisoformat(text).tzinfo)
+    formats.checks("date-time")(lambda text: datetime.fromisoformat(text).tzinfo)
     finished = 0
     for (schema, *values), job, result in zip(SCHEMAS, jobs, run(model, jobs), strict=True):
         assert "error" not in result, (schema, result)
@@ -166,7 +171,7 @@ def check_schemas(model: str, walks: int) -> None:
         outputs = [text for text in result["walks"] if text is not None]
         assert len(outputs) > walks // 2, (schema, "most walks do not end")
         finished += len(outputs)
-        validator = Draft202012Validator(schema, format_checker=FormatChecker())
+        validator = Draft202012Validator(schema, format_checker=formats)
         for text in outputs + [t for t, m in zip(job["texts"], result["matches"]) if m]:
             assert validator.is_valid(json.loads(text)), (schema, text)
     print(f"{finished} of {walks * len(jobs)} walks under {len(jobs)} schemas end; all are valid")
