@@ -8,7 +8,7 @@ enum { LANES = 16 };
 #define FOR_LANES(lane) _Pragma("omp simd") for (int lane = 0; lane < LANES; lane++) /* NOLINT */
 
 /* Compiles a static function once for each vector width, to be chosen when the program loads.
- * That is before the thread sanitizer can run. */
+ * That is before the thread sanitizer can run. Define QUANT_ONE_TARGET to test one width alone. */
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__) && !defined(QUANT_ONE_TARGET)
 #define VECTORISED __attribute__((target_clones("avx512f", "avx2", "default")))
 #else
