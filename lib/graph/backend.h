@@ -35,7 +35,8 @@ typedef struct {
     page_pool pool;
     int kv_heads, key_width, value_width;
     bool value_in_key; /* values are the first value_width columns of the keys, and take no room */
-    ingot_type key_type, value_type; /* F32, F16, Q8_0 or Q4_0, rounded as ingot_quantize does */
+    ingot_type key_type,
+        value_type; /* F32, F16, Q8_0 or Q4_0, rounded as quant_round_simply does */
     size_t page_bytes;
 } cache_binding;
 
@@ -54,8 +55,8 @@ typedef struct {
     const state_binding *states;
     /* By operand.value: whether anything after this run reads it. The others are the plan's own. */
     const bool *escapes;
-    const step_header *step; /* host memory at a fixed address; its offsets are already set */
-    device_buffer *step_copy; /* GPUs only: holds the step's words by the time of each run */
+    const step_header *step;     /* host memory at a fixed address; its offsets are already set */
+    device_buffer *step_copy;    /* GPUs only: holds the step's words by the time of each run */
     int max_tokens, max_outputs; /* the bucket. With max_outputs 0, skip ops on output rows */
     int max_spans, context;
 } program;
@@ -100,5 +101,8 @@ struct backend {
 
 /* The build defines INGOT_HAS_CUDA and the like for those that it includes. */
 extern const backend ref_backend, cpu_backend, cuda_backend, hip_backend, vulkan_backend;
+
+/* Host backends first, then GPUs in order of preference. Ends with NULL. */
+extern const backend *const backend_registry[];
 
 #endif

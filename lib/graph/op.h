@@ -147,8 +147,8 @@ typedef struct {
 /* Scores are the softmax or the sigmoids of the logits. The `used` best by score + bias are chosen,
  * the lower id winning a tie. With groups, only experts of the `groups_used` best groups compete, a
  * group being worth the sum of its `group_top` best. A chosen expert's share is its score, over
- * their sum if `normalise`, times `scale`. Out holds the ids as floats, best first, then the shares.
- * The ids are valid whatever the logits hold. */
+ * their sum if `normalise`, times `scale`. Out holds the ids as floats, best first, then the
+ * shares. The ids are valid whatever the logits hold. */
 typedef struct {
     operand logits;
     int used;
@@ -211,7 +211,8 @@ typedef struct {
 } scan_op;
 
 /* A row of out holds the log of the sum of exponentials (not finite if any logit is not), the
- * target's logit, and then `count` pairs of id and logit, best first, the lower id winning a tie. */
+ * target's logit, and then `count` pairs of id and logit, best first, the lower id winning a tie.
+ */
 typedef struct {
     operand logits;
     int count; /* at most 64, and at most the logits' width */
@@ -239,6 +240,7 @@ typedef enum {
 typedef struct {
     op_kind kind;
     int layer;
+    int device;  /* which of the model's devices runs it */
     operand out; /* always a whole value */
     union {
         embed_op embed;
@@ -265,6 +267,20 @@ const char *op_kind_name(op_kind kind);
  * many there are. */
 int op_inputs(const op *node, const operand *inputs[OP_MAX_INPUTS]);
 int op_weights(const op *node, const weight *weights[OP_MAX_WEIGHTS]);
+/* As op_weights, but lists the fields themselves, so that they can be replaced. */
+int op_weight_fields(op *node, const weight **fields[OP_MAX_WEIGHTS]);
+
+/* The cache or state that an op uses, or -1. */
+int op_cache(const op *node);
+int op_state(const op *node);
+
+static inline size_t weight_bytes(const weight *source) {
+    return source->row_bytes * (size_t)source->rows * (size_t)source->count;
+}
+
+static inline operand operand_columns(operand whole, int offset, int width) {
+    return (operand){whole.value, whole.offset + offset, width, 0};
+}
 
 static inline int operand_head_offset(operand columns, int head, int head_width) {
     return columns.offset + head * (columns.head_stride ? columns.head_stride : head_width);
