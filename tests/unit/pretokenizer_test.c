@@ -33,7 +33,7 @@ static void check_case(const json_t *entry) {
     const char *name = json_string_value(json_object_get(entry, "name"));
     const json_t *published = json_object_get(entry, "patterns"),
                  *expected = json_object_get(entry, "words");
-    ingot_text patterns[PRETOKENIZER_MAX_PATTERNS];
+    ingot_text patterns[PRETOKENIZER_MAX_PATTERNS] = {0};
     size_t count = json_array_size(published);
     for (size_t i = 0; i < count; i++) patterns[i] = text_of(json_array_get(published, i));
     bool ignore_merges = json_is_true(json_object_get(entry, "ignore_merges"));
