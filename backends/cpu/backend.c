@@ -1,0 +1,118 @@
+/* The CPU as a device. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+
+#include "base/error.h"
+#include "cpu/matrix.h"
+#include "ref/host.h"
+
+enum { PROBE_BYTES = 512 << 20, PROBE_PIECE = 4 << 20, PROBE_ROUNDS = 5 };
+
+static int list_devices(ingot_device_info *devices, int capacity) {
+    ingot_error error;
+    const cpu_kernels *kernels = cpu_kernels_choose(getenv("INGOT_CPU"), &error);
+    if (capacity > 0) host_describe(devices, "cpu", kernels ? kernels->name : error.message);
+    return capacity > 0;
+}
+
+static void close_device(device *self) {
+    cpu_device *cpu = (cpu_device *)self;
+    threads_free(cpu->pool);
+    host_release(self, cpu->scratch);
+    free(cpu->counters);
+    free(cpu);
+}
+
+static device *open_device(int index, int threads, ingot_error *error) {
+    (void)index;
+    const cpu_kernels *kernels = cpu_kernels_choose(getenv("INGOT_CPU"), error);
+    cpu_device *cpu = kernels ? memory_new(1, sizeof *cpu, error) : NULL;
+    if (!cpu) return NULL;
+    cpu->base.backend = &cpu_backend;
+    cpu->kernels = kernels;
+    host_describe(&cpu->base.info, "cpu", kernels->name);
+    cpu->pool = threads_create(threads, error);
+    if (cpu->pool) {
+        cpu->counters = aligned_alloc(alignof(item_counter), threads * sizeof(item_counter));
+        if (cpu->counters) return &cpu->base;
+        error_set(error, "out of memory for %d threads", threads);
+    }
+    close_device(&cpu->base);
+    return NULL;
+}
+
+/* Only matrices have a layout of their own; for any other weight the device stands in. */
+static void *load_weight(device *self, const weight *source, ingot_error *error) {
+    if (source->role != WEIGHT_MATRIX) return self;
+    return matrix_load((cpu_device *)self, source, error);
+}
+
+static void free_weight(device *self, void *resident) {
+    if (resident && resident != self) matrix_free((cpu_device *)self, resident);
+}
+
+static bool accepts(const device *self, const op *node) {
+    (void)self, (void)node;
+    return true;
+}
+
+typedef struct {
+    const cpu_kernels *kernels;
+    uint8_t *bytes;
+} probe;
+
+static void fill_piece(void *context, size_t piece, int thread) {
+    (void)thread;
+    memset(((probe *)context)->bytes + piece * PROBE_PIECE, 1, PROBE_PIECE);
+}
+
+static void read_piece(void *context, size_t piece, int thread) {
+    (void)thread;
+    const probe *job = context;
+    job->kernels->stream(job->bytes + piece * PROBE_PIECE, PROBE_PIECE);
+}
+
+static double seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+static bool measure_bandwidth(device *self, double *bytes_per_second, ingot_error *error) {
+    const cpu_device *cpu = (cpu_device *)self;
+    device_buffer *buffer = host_allocate(self, PROBE_BYTES, error);
+    if (!buffer) return false;
+    madvise(buffer->host, PROBE_BYTES, MADV_HUGEPAGE);
+    probe job = {cpu->kernels, buffer->host};
+    threads_for_each(cpu->pool, PROBE_BYTES / PROBE_PIECE, fill_piece, &job);
+    *bytes_per_second = 0;
+    for (int round = 0; round < PROBE_ROUNDS; round++) {
+        const double start = seconds();
+        threads_for_each(cpu->pool, PROBE_BYTES / PROBE_PIECE, read_piece, &job);
+        *bytes_per_second = fmax(*bytes_per_second, PROBE_BYTES / (seconds() - start));
+    }
+    host_release(self, buffer);
+    return true;
+}
+
+const backend cpu_backend = {
+    .name = "cpu",
+    .list = list_devices,
+    .open = open_device,
+    .close = close_device,
+    .allocate = host_allocate,
+    .release = host_release,
+    .write = host_write,
+    .read = host_read,
+    .copy = host_copy,
+    .load_weight = load_weight,
+    .free_weight = free_weight,
+    .accepts = accepts,
+    .prepare = cpu_prepare,
+    .free_plan = cpu_free_plan,
+    .run = cpu_run,
+    .wait = host_wait,
+    .measure_bandwidth = measure_bandwidth,
+};

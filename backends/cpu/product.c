@@ -1,0 +1,151 @@
+#include "cpu/product.h"
+
+#include <string.h>
+
+enum { OWN_INPUT_FLOATS = 8192 };
+
+static int most_own_rows(int columns) { return MAX_OF(1, OWN_INPUT_FLOATS / columns); }
+
+void inputs_start(cpu_worker *worker, input_set *inputs, int rows, int columns) {
+    inputs->rows = rows;
+    inputs->columns = columns;
+    inputs->is_own = rows <= most_own_rows(columns);
+    inputs->row = arena_take(&worker->own, 2 * ROUND_UP((size_t)columns, ROUNDING_SLACK), sizeof(float));
+    inputs->form_count = 0;
+}
+
+static void take_form(arena *from, product_input *form, int rows, int columns) {
+    form->stride = (size_t)rows * form->planes * input_chunk_bytes(form->format->group);
+    form->data = arena_take(from, DIVIDE_UP(columns, CHUNK_COLUMNS), form->stride);
+    form->scales = arena_take(from, (size_t)rows * form->planes, sizeof(float));
+}
+
+const product_input *inputs_add(cpu_worker *worker, input_set *inputs, const weight *matrix,
+                                bool is_fine) {
+    const panel_format *format = &((const cpu_matrix *)matrix->resident)->format;
+    product_input *form = inputs->forms;
+    for (; form < inputs->forms + inputs->form_count; form++)
+        if (form->format->group == format->group && form->format->offset == format->offset)
+            return form;
+    inputs->form_count++;
+    *form = (product_input){.format = format, .planes = is_fine && format->group ? 2 : 1};
+    if (worker->is_sizing && !inputs->is_own)
+        take_form(&worker->own, form, most_own_rows(inputs->columns), inputs->columns);
+    take_form(inputs->is_own ? &worker->own : &worker->shared, form, inputs->rows, inputs->columns);
+    return form;
+}
+
+static void fill_form(const cpu_kernels *kernels, const input_set *inputs, const product_input *form,
+                      int row, const float *values) {
+    const int columns = inputs->columns, padded = ROUND_UP(columns, ROUNDING_SLACK);
+    const size_t row_bytes = input_chunk_bytes(form->format->group);
+    if (form->format->coding == CODE_FLOAT) {
+        for (int first = 0; first < columns; first += CHUNK_COLUMNS)
+            memcpy(form->data + first / CHUNK_COLUMNS * form->stride + row * row_bytes, values + first,
+                   MIN_OF(CHUNK_COLUMNS, columns - first) * sizeof(float));
+        return;
+    }
+    float *copy = inputs->row + padded;
+    if (form->planes > 1 || padded > columns) {
+        memcpy(copy, values, columns * sizeof(float));
+        memset(copy + columns, 0, (padded - columns) * sizeof(float));
+        values = copy;
+    }
+    for (int plane = 0; plane < form->planes; plane++) {
+        const int index = row * form->planes + plane;
+        form->scales[index] =
+            kernels->round_input(form->format, values, columns, plane + 1 < form->planes ? copy : NULL,
+                                 form->data + index * row_bytes, form->stride);
+    }
+}
+
+static void fill_row(const cpu_kernels *kernels, const input_set *inputs, const norm_spec *norm,
+                     int row, const float *values) {
+    if (norm && norm->kind != NORM_NONE) {
+        kernels->normalise(norm, values, inputs->row, inputs->columns);
+        values = inputs->row;
+    }
+    for (int i = 0; i < inputs->form_count; i++) fill_form(kernels, inputs, &inputs->forms[i], row, values);
+}
+
+void inputs_fill(cpu_worker *worker, const input_set *inputs, const norm_spec *norm,
+                 const float *(*source)(const void *context, int row), const void *context) {
+    if (inputs->is_own) {
+        for (int row = 0; row < inputs->rows; row++)
+            fill_row(worker->kernels, inputs, norm, row, source(context, row));
+        return;
+    }
+    for (int row; cpu_next_item(worker, inputs->rows, &row);)
+        fill_row(worker->kernels, inputs, norm, row, source(context, row));
+    cpu_end_stage(worker);
+}
+
+product_scratch product_take_scratch(cpu_worker *worker, const op *node) {
+    const weight *weights[OP_MAX_WEIGHTS];
+    size_t spare_bytes = 0;
+    for (int n = op_weights(node, weights); n--;) {
+        if (weights[n]->role != WEIGHT_MATRIX) continue;
+        spare_bytes = MAX_OF(spare_bytes, ((const cpu_matrix *)weights[n]->resident)->panel_bytes);
+    }
+    product_scratch scratch;
+    for (int i = 0; i < 2; i++)
+        scratch.sums[i] = arena_take(&worker->own, 2 * BATCH_ROWS * MAX_PANEL_ROWS, sizeof(float));
+    scratch.spare = arena_take(&worker->own, spare_bytes, 1);
+    return scratch;
+}
+
+static void multiply_float_chunks(const cpu_kernels *kernels, const panel_product *whole) {
+    const size_t column_bytes = kernels->panel_rows * float_kind_bytes(whole->format->floats);
+    for (int first = 0; first < whole->columns; first += CHUNK_COLUMNS) {
+        kernels->multiply_floats(&(float_product){
+            .kind = whole->format->floats,
+            .weights = whole->panel + first * column_bytes,
+            .weight_stride = column_bytes,
+            .depth = MIN_OF(CHUNK_COLUMNS, whole->columns - first),
+            .input = (const float *)(whole->input + first / CHUNK_COLUMNS * whole->input_stride),
+            .rows = whole->rows,
+            .sums = whole->sums,
+            .sum_stride = kernels->panel_rows,
+            .accumulate = first > 0,
+            .ahead = STREAM_AHEAD});
+    }
+}
+
+static scaled_sums multiply(const cpu_kernels *kernels, const product *job,
+                            const product_factor *factor, int panel, uint8_t *spare, float *sums) {
+    const cpu_matrix *matrix = factor->matrix;
+    const product_input *input = factor->input;
+    const size_t first = (size_t)job->first_row * input->planes;
+    const panel_product whole = {.format = &matrix->format,
+                                 .panel = matrix_panel(kernels, matrix, job->stack, panel, spare),
+                                 .columns = matrix->source.columns,
+                                 .input = input->data + first * input_chunk_bytes(matrix->format.group),
+                                 .input_stride = input->stride,
+                                 .rows = job->rows * input->planes,
+                                 .sums = sums};
+    const bool is_float = matrix->format.coding == CODE_FLOAT;
+    is_float ? multiply_float_chunks(kernels, &whole) : kernels->multiply_blocks(&whole);
+    return (scaled_sums){.sums = sums,
+                         .row_scales = is_float ? NULL : input->scales + first,
+                         .planes = input->planes,
+                         .scale = factor->scale,
+                         .bias = factor->bias ? factor->bias + panel * kernels->panel_rows : NULL};
+}
+
+void product_panel(const cpu_kernels *kernels, const product_scratch *scratch, const product *job,
+                   int panel) {
+    const int column = panel * kernels->panel_rows;
+    product_finish finish = {
+        .first = multiply(kernels, job, &job->first, panel, scratch->spare, scratch->sums[0]),
+        .act = job->act,
+        .softcap = job->softcap,
+        .residual = job->residual ? job->residual + column : NULL,
+        .out = job->out + column,
+        .residual_stride = job->residual_stride,
+        .out_stride = job->out_stride,
+        .rows = job->rows,
+        .width = MIN_OF(kernels->panel_rows, job->first.matrix->source.rows - column)};
+    if (job->second.matrix)
+        finish.second = multiply(kernels, job, &job->second, panel, scratch->spare, scratch->sums[1]);
+    kernels->finish(&finish);
+}

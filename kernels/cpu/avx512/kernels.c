@@ -1,0 +1,5 @@
+#include "cpu/avx512/vector.h"
+/* The kernels, over those vectors. */
+#include "cpu/common/set.h"
+
+const cpu_kernels avx512_kernels = KERNEL_SET("avx512");

@@ -1,0 +1,73 @@
+/* Products of floats, for weights and for attention; and what follows any product. */
+#include "cpu/common/vector.h"
+
+INLINE void float_tile(float_kind kind, int rows, const float_product *product, int first) {
+    const size_t vector_bytes = LANES * float_kind_bytes(kind);
+    const float *input = product->input + first * FLOAT_STRIDE;
+    const uint8_t *weights = product->weights;
+    floats totals[FLOAT_TILE_ROWS][PANEL_VECTORS];
+    EACH_CELL(rows) totals[row][v] = splat(0);
+    for (int k = 0; k < product->depth; k++, weights += product->weight_stride) {
+        floats column[PANEL_VECTORS];
+        EACH_CELL(1) {
+            column[v] = load_kind(kind, weights + v * vector_bytes);
+            if (v * vector_bytes % LINE_BYTES == 0) fetch(weights + v * vector_bytes, product->ahead);
+        }
+        EACH_CELL(rows) {
+            floats x = splat(input[row * FLOAT_STRIDE + k]);
+            totals[row][v] = multiply_add(column[v], x, totals[row][v]);
+        }
+    }
+    float *sums = product->sums + first * product->sum_stride;
+    const size_t stride = product->sum_stride;
+    if (product->accumulate) EACH_CELL(rows) totals[row][v] += load(sums + row * stride + v * LANES);
+    EACH_CELL(rows) store(sums + row * stride + v * LANES, totals[row][v]);
+}
+
+INLINE void float_tiles(float_kind kind, const float_product *product) {
+    int row = 0;
+    for (; row + FLOAT_TILE_ROWS <= product->rows; row += FLOAT_TILE_ROWS)
+        float_tile(kind, FLOAT_TILE_ROWS, product, row);
+    for (; row + 4 <= product->rows; row += 4) float_tile(kind, 4, product, row);
+    switch (product->rows - row) {
+    case 3: float_tile(kind, 3, product, row); break;
+    case 2: float_tile(kind, 2, product, row); break;
+    case 1: float_tile(kind, 1, product, row); break;
+    default: break;
+    }
+}
+
+static void multiply_floats(const float_product *product) {
+    switch (product->kind) {
+    case FLOAT_32: float_tiles(FLOAT_32, product); break;
+    case FLOAT_16: float_tiles(FLOAT_16, product); break;
+    case FLOAT_BRAIN: float_tiles(FLOAT_BRAIN, product); break;
+    }
+}
+
+INLINE floats scaled_result(const scaled_sums *part, int row, int at, int width) {
+    floats result = part->bias ? load_some(part->bias + at, width - at) : splat(0);
+    for (int plane = row * part->planes; plane < (row + 1) * part->planes; plane++) {
+        float scale = part->row_scales ? part->row_scales[plane] * part->scale : part->scale;
+        result = multiply_add(load(part->sums + plane * PANEL_ROWS + at), splat(scale), result);
+    }
+    return result;
+}
+
+static void finish(const product_finish *shared) {
+    const product_finish job = *shared; /* so that stores cannot change it */
+    for (int row = 0; row < job.rows; row++) {
+        for (int at = 0; at < job.width; at += LANES) {
+            floats result = activate(job.act, scaled_result(&job.first, row, at, job.width));
+            if (job.second.sums) {
+                floats up = scaled_result(&job.second, row, at, job.width);
+                if (job.act == ACT_CLAMPED_SWIGLU) up = smaller(splat(7), larger(splat(-7), up)) + 1;
+                result *= up;
+            }
+            result = soften(result, job.softcap);
+            if (job.residual)
+                result += load_some(job.residual + row * job.residual_stride + at, job.width - at);
+            store_some(job.out + row * job.out_stride + at, result, job.width - at);
+        }
+    }
+}

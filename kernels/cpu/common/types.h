@@ -1,0 +1,30 @@
+/* The vector types, for an instruction set that has defined LANES. Their operators come from the
+ * compiler. The set then defines, in terms of them:
+ *
+ *   multiply_add(a, b, c)      a × b + c, fused if the processor can
+ *   larger(a, b), smaller      b if either is NaN, or NaN
+ *   zip_low(a, b), zip_high    a0 b0 a1 b1 ..., from the first or second halves
+ *   load_halves, store_halves  LANES of F16
+ *   load_shorts, load_bytes    LANES unsigned 16-bit or signed 8-bit numbers, widened
+ *   store_bytes                the reverse, for numbers that fit
+ *   look_up(table, codes)      each byte, below 16, replaced from a table of 16
+ *
+ * and one of two ways to multiply unsigned levels by signed input, four bytes to a lane:
+ *
+ *   dot_bytes(sums, levels, input)           with HAS_DOT
+ *   pair_products(levels, input), widen_pairs(pairs, factor)   through 16-bit sums */
+#ifndef INGOT_KERNELS_CPU_TYPES_H
+#define INGOT_KERNELS_CPU_TYPES_H
+
+#include <stdint.h>
+#include <string.h>
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
+
+typedef float floats __attribute__((vector_size(4 * LANES)));
+typedef int32_t ints __attribute__((vector_size(4 * LANES)));
+typedef uint32_t words __attribute__((vector_size(4 * LANES)));
+typedef uint16_t shorts __attribute__((vector_size(4 * LANES)));
+
+#endif

@@ -1,0 +1,131 @@
+/* The CPU's inner loops, as one table for each instruction set.
+ *
+ * Within a set, each result depends only on its own inputs: never on how many rows a call has, nor
+ * on where in a vector or a tile it falls. Pointers need no alignment. */
+#ifndef INGOT_KERNELS_CPU_KERNELS_H
+#define INGOT_KERNELS_CPU_KERNELS_H
+
+#include "cpu/panel.h"
+#include "graph/op.h"
+
+enum {
+    ROUNDING_SLACK = 512,
+    STREAM_AHEAD = 4096 /* bytes between a weight being read and the one being fetched */
+};
+
+/* sums[row][r] = the panel's row r · the input's row, leaving out the input row's scale. */
+typedef struct {
+    const panel_format *format;
+    const uint8_t *panel;
+    int columns;
+    const uint8_t *input;
+    size_t input_stride; /* bytes from one chunk of a row to its next */
+    int rows;
+    float *sums;
+} panel_product;
+
+/* sums[row][r] (+)= Σ weights[k][r] × input[row][k], for r < panel_rows and k < depth. */
+typedef struct {
+    float_kind kind;
+    const uint8_t *weights;
+    size_t weight_stride; /* bytes from one k to the next */
+    int depth;
+    const float *input; /* rows are FLOAT_STRIDE apart */
+    int rows;
+    float *sums;
+    size_t sum_stride; /* in floats */
+    bool accumulate;
+    ptrdiff_t ahead; /* from each weight to one worth fetching now */
+} float_product;
+
+/* Turns a panel's sums into sums × row scale × scale + bias. */
+typedef struct {
+    const float *sums;
+    const float *row_scales; /* optional */
+    int planes;              /* consecutive rows of sums that add up to one result */
+    float scale;
+    const float *bias; /* optional */
+} scaled_sums;
+
+/* out = softcap(act(first) × second) + residual */
+typedef struct {
+    scaled_sums first, second; /* second.sums is optional */
+    activation act;
+    float softcap;
+    const float *residual; /* optional */
+    float *out;
+    size_t residual_stride, out_stride;
+    int rows, width; /* width <= panel_rows */
+} product_finish;
+
+/* One token of the delta rule, on `panel_rows` value columns whose state is [key][column]. */
+typedef struct {
+    float *state;
+    const float *q, *k, *v;
+    int key_width, width; /* width <= panel_rows counts the columns of v and out */
+    float q_scale, k_scale, decay, beta;
+    float *out;
+} delta_step;
+
+/* One token of SCAN or CONV on `width` columns. The state's and the table's rows (the rates, or the
+ * taps) are `stride` apart. */
+typedef struct {
+    float *state;
+    const float *table;
+    size_t stride;
+    int depth, width;
+    const float *input, *bias; /* bias: CONV's, optional; or SCAN's skip */
+    const float *step, *b, *c, *gate;
+    float *out;
+} column_step;
+
+typedef struct {
+    const char *name;
+    int panel_rows;
+    bool signed_levels; /* levels that would pass 127 are stored signed, with no offset */
+
+    /* Rounds a row to input for `format`, and returns its scale. `values` has zeros up to a
+     * multiple of ROUNDING_SLACK. With `keep_error`, it is replaced by what rounding lost. */
+    float (*round_input)(const panel_format *format, float *values, int columns, bool keep_error,
+                         uint8_t *input, size_t input_stride);
+    void (*multiply_blocks)(const panel_product *product);
+    void (*multiply_floats)(const float_product *product);
+    void (*finish)(const product_finish *finish);
+
+    /* out[c][r] = in[r][c] for 32-bit words. Strides are in bytes. */
+    void (*transpose)(const void *in, size_t in_stride, int rows, int columns, void *out,
+                      size_t out_stride, uint32_t flip_bits);
+    /* From F32, F16, Q8_0 or Q4_0. */
+    void (*decode)(ingot_type type, const uint8_t *blocks, float *out, int count);
+    void (*to_halves)(const float *in, uint8_t *out, int count);
+
+    /* In these, `out` may be an input. */
+    float (*dot)(const float *a, const float *b, int count);
+    float (*largest)(const float *in, int count);
+    void (*normalise)(const norm_spec *norm, const float *in, float *out, int count);
+    /* out = softcap(act(in)) × factor + addend; the last three are optional. */
+    void (*map)(activation act, float softcap, const float *in, const float *factor,
+                const float *addend, float *out, int count);
+    /* out = a × a_scale + b × b_scale; b is optional. */
+    void (*blend)(const float *a, float a_scale, const float *b, float b_scale, float *out,
+                  int count);
+    /* Returns the sum of exp(in - shift), and stores the terms unless `out` is NULL. */
+    float (*exponentials)(const float *in, float shift, float *out, int count);
+    /* x = x × cosines + (the other of its pair) × sines */
+    void (*rotate)(float *x, const float *cosines, const float *sines, int width, bool halves);
+
+    void (*delta)(const delta_step *step);
+    void (*scan)(const column_step *step);
+    void (*convolve)(const column_step *step);
+
+    /* Reads whole cache lines as fast as it can, for measuring bandwidth. */
+    uint32_t (*stream)(const uint8_t *bytes, size_t size);
+} cpu_kernels;
+
+/* The sets in this build, weakest first, and NULL after the last. */
+const cpu_kernels *cpu_kernels_at(int index, bool *is_supported);
+
+/* The best supported set, no better than the one that `cap` names unless that is NULL or empty. */
+const cpu_kernels *cpu_kernels_choose(const char *cap, ingot_error *error);
+
+#endif

@@ -1,0 +1,25 @@
+/* From a file's rows to panels. Nothing is lost: every weight keeps its exact value. */
+#ifndef INGOT_KERNELS_CPU_PACK_H
+#define INGOT_KERNELS_CPU_PACK_H
+
+#include "cpu/kernels.h"
+
+/* False for a type that has no panels. */
+bool pack_format(const cpu_kernels *kernels, ingot_type type, panel_format *format);
+
+size_t pack_panel_bytes(const cpu_kernels *kernels, const panel_format *format, int columns);
+
+/* Whether packing only moves bytes, and so costs little more than reading them. */
+bool pack_is_cheap(ingot_type type);
+
+typedef struct {
+    ingot_type type;
+    const uint8_t *data;
+    size_t row_bytes;
+    int rows, columns; /* rows <= panel_rows; the panel's other rows are zero */
+} pack_source;
+
+void pack_panel(const cpu_kernels *kernels, const panel_format *format, const pack_source *source,
+                uint8_t *panel);
+
+#endif

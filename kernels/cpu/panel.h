@@ -1,0 +1,101 @@
+/* The layouts that the CPU's products read.
+ *
+ * A matrix is cut into panels of `panel_rows` rows, one for each lane of two vectors, so a product
+ * needs no horizontal sums. A panel is a run of chunks of 256 columns, the last perhaps shorter.
+ *
+ * A chunk of floats holds its columns in order, each with the panel's rows side by side.
+ * A chunk of a block type holds, again with rows side by side in each item:
+ *
+ *   units, one for every `unit_span` columns; as many units for the minimums, if it has them
+ *   if `field_bits`: the planes of the groups' integer scales, and then of their minimums
+ *   for each 32 columns, `bits` planes of codes
+ *
+ * A plane has four bytes for each row. A word is four codes, or four fields, one in each byte:
+ *
+ *   8 bits  word j is plane j
+ *   4 bits  nibble j % 2 of plane j / 2
+ *   2 bits  pair j % 4 of plane j / 4
+ *   6 bits  the low bits of three planes are three words, and their top pairs make a fourth
+ *   3 or 5  as 2 or 4, with bit j of the last plane on top */
+#ifndef INGOT_KERNELS_CPU_PANEL_H
+#define INGOT_KERNELS_CPU_PANEL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    MAX_PANEL_ROWS = 32,
+    CHUNK_COLUMNS = 256,
+    BLOCK_COLUMNS = 32,
+    BLOCK_WORDS = BLOCK_COLUMNS / 4,
+    MAX_GROUPS = CHUNK_COLUMNS / 16,
+    FLOAT_STRIDE = CHUNK_COLUMNS + 16 /* of rows of float input, which must not share cache sets */
+};
+
+/* X(name, bits of a code, columns that share a scale, whether codes index a table) */
+/* clang-format off */
+#define CODINGS(X) \
+    X(CODE_2,          2, 16, false) \
+    X(CODE_3,          3, 16, false) \
+    X(CODE_3_TABLE,    3, 16, true)  \
+    X(CODE_4,          4, 32, false) \
+    X(CODE_4_TABLE,    4, 32, true)  \
+    X(CODE_4_TABLE_16, 4, 16, true)  \
+    X(CODE_5,          5, 32, false) \
+    X(CODE_6,          6, 16, false) \
+    X(CODE_8,          8, 32, false)
+/* clang-format on */
+
+#define CODING_NAME(name, bits, group, has_table) name,
+typedef enum { CODE_FLOAT, CODINGS(CODING_NAME) } panel_coding;
+#undef CODING_NAME
+
+typedef enum { FLOAT_32, FLOAT_16, FLOAT_BRAIN } float_kind;
+
+static inline size_t float_kind_bytes(float_kind kind) { return kind == FLOAT_32 ? 4 : 2; }
+
+/* A weight is unit × (scale field - field_bias) × (level - offset) - min unit × min field, where
+ * the level is the code, or table[code]. */
+typedef struct {
+    panel_coding coding;
+    float_kind floats; /* the units, or the weights of CODE_FLOAT */
+    int unit_span, field_bits, field_bias;
+    bool has_mins;
+    int offset;
+    uint8_t table[16];
+    int bits, group; /* the coding's; 0 for CODE_FLOAT */
+} panel_format;
+
+/* The bytes that one row has in a chunk of `columns`, before its codes and in all. */
+static inline size_t chunk_head_bytes(const panel_format *format, int columns) {
+    if (format->coding == CODE_FLOAT) return 0;
+    size_t units = (size_t)(columns / format->unit_span) * float_kind_bytes(format->floats);
+    size_t fields = (size_t)(CHUNK_COLUMNS / format->group * format->field_bits / 8);
+    return (units + fields) << format->has_mins;
+}
+
+static inline size_t chunk_bytes(const panel_format *format, int columns) {
+    if (format->coding == CODE_FLOAT) return (size_t)columns * float_kind_bytes(format->floats);
+    return chunk_head_bytes(format, columns) + (size_t)(columns * format->bits / 8);
+}
+
+/* Input is stored a chunk at a time: chunk 0 of every row, then chunk 1. For block types a row's
+ * chunk is 256 signed bytes and a term for each group. A value is its byte × the row's scale × a
+ * power of two that its 32 columns share.
+ *
+ * That power costs no multiplication. A group's integer sum starts from the bits of a float whose
+ * last place is worth the power, so subtracting that float converts and scales the sum, exactly. */
+typedef struct {
+    int32_t start;     /* the bits of `origin`, less the format's offset × the sum of the bytes */
+    float origin;      /* 1.5 × 2^23 × the power */
+    float negated_sum; /* of the bytes, times the power */
+} input_term;
+
+/* `group` is 0 for floats. */
+static inline size_t input_chunk_bytes(int group) {
+    if (!group) return FLOAT_STRIDE * sizeof(float);
+    return CHUNK_COLUMNS + (size_t)(CHUNK_COLUMNS / group) * sizeof(input_term);
+}
+
+#endif
