@@ -22,13 +22,14 @@ static inline cache_layout cache_layout_of(const cache_binding *cache) {
     const size_t key_row = ingot_type_bytes(cache->key_type, cache->key_width);
     const size_t value_row =
         cache->value_in_key ? key_row : ingot_type_bytes(cache->value_type, cache->value_width);
-    return (cache_layout){.base = cache->buffer->host,
-                          .page_bytes = cache->page_bytes,
-                          .head_bytes = cache->page_bytes / cache->kv_heads,
-                          .keys_at = cache->value_in_key ? 0 : value_row * PAGE_TOKENS,
-                          .key_row_bytes = key_row,
-                          .value_row_bytes = value_row,
-                          .keys_by_column = cache_type_is_float(cache->key_type) && !cache->value_in_key};
+    return (cache_layout){
+        .base = cache->buffer->host,
+        .page_bytes = cache->page_bytes,
+        .head_bytes = cache->page_bytes / cache->kv_heads,
+        .keys_at = cache->value_in_key ? 0 : value_row * PAGE_TOKENS,
+        .key_row_bytes = key_row,
+        .value_row_bytes = value_row,
+        .keys_by_column = cache_type_is_float(cache->key_type) && !cache->value_in_key};
 }
 
 static inline uint8_t *cache_head(const cache_layout *layout, int page, int head) {

@@ -46,8 +46,8 @@ typedef struct {
     const float *table; /* the op's, from cpu_column_table */
     float *angles[ANGLE_TABLES];
     const rope_spec *angles_of[ANGLE_TABLES];
-    /* A plan finds how much scratch it needs by calling each op with this set and the most rows that
-     * it can have. The op takes its memory, gets NULL, and returns. */
+    /* A plan finds how much scratch it needs by calling each op with this set and the most rows
+     * that it can have. The op takes its memory, gets NULL, and returns. */
     bool is_sizing;
 } cpu_worker;
 

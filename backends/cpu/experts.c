@@ -23,7 +23,8 @@ typedef struct {
 
 static int expert_of(const expert_work *work, int choice) {
     const experts_op *experts = &work->node->experts;
-    return (int)ref_row(&work->worker->ref, experts->routing, choice / experts->used)[choice % experts->used];
+    return (int)ref_row(&work->worker->ref, experts->routing,
+                        choice / experts->used)[choice % experts->used];
 }
 
 static void sort_choices(expert_work *work) {
@@ -65,7 +66,8 @@ static product_factor factor_of(const expert_part *part, const product_input *in
 
 /* Multiplies by `gate` and `up` if there is an `up_input`, and otherwise by `down`. */
 static void multiply_batches(const expert_work *work, const input_set *inputs,
-                             const product_input *input, const product_input *up_input, float *out) {
+                             const product_input *input, const product_input *up_input,
+                             float *out) {
     const experts_op *experts = &work->node->experts;
     const expert_part *part = up_input ? &experts->gate : &experts->down;
     const int panels = ((const cpu_matrix *)part->matrices->resident)->panels;
@@ -96,7 +98,8 @@ static void sum_results(const expert_work *work, int row, int column) {
                                rank ? out : NULL, 1, out, count);
     }
     if (experts->residual.value)
-        worker->kernels->blend(out, 1, ref_row(&worker->ref, experts->residual, row) + column, 1, out, count);
+        worker->kernels->blend(out, 1, ref_row(&worker->ref, experts->residual, row) + column, 1,
+                               out, count);
     const size_t hidden = experts->up.matrices->rows;
     for (int rank = 0; experts->hidden.value && column == 0 && rank < experts->used; rank++) {
         memcpy(ref_row(&worker->ref, experts->hidden, row) + rank * hidden,

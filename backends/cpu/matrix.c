@@ -41,11 +41,13 @@ static void pack_batch(void *context, size_t batch, int thread) {
     (void)thread;
     const packing *job = context;
     const cpu_matrix *matrix = job->matrix;
-    const size_t first = batch * job->batch_panels, all = (size_t)matrix->panels * matrix->source.count;
+    const size_t first = batch * job->batch_panels,
+                 all = (size_t)matrix->panels * matrix->source.count;
     const uint8_t *start = NULL, *end = NULL;
     for (size_t index = first; index < MIN_OF(all, first + job->batch_panels); index++) {
-        const pack_source source = panel_source(job->kernels, &matrix->source,
-                                                (int)(index / matrix->panels), (int)(index % matrix->panels));
+        const pack_source source =
+            panel_source(job->kernels, &matrix->source, (int)(index / matrix->panels),
+                         (int)(index % matrix->panels));
         pack_panel(job->kernels, &matrix->format, &source,
                    (uint8_t *)matrix->packed->host + index * matrix->panel_bytes);
         if (!start) start = source.data;
@@ -58,7 +60,8 @@ void matrix_settle(cpu_device *cpu, cpu_matrix *matrix) {
     if (matrix->state != MATRIX_DEFERRED) return;
     const size_t panels = (size_t)matrix->panels * matrix->source.count;
     const size_t share = DIVIDE_UP(panels, (size_t)threads_count(cpu->pool));
-    packing job = {cpu->kernels, matrix, MIN_OF(share, DIVIDE_UP(BATCH_BYTES, matrix->panel_bytes))};
+    packing job = {cpu->kernels, matrix,
+                   MIN_OF(share, DIVIDE_UP(BATCH_BYTES, matrix->panel_bytes))};
     threads_for_each(cpu->pool, DIVIDE_UP(panels, job.batch_panels), pack_batch, &job);
     matrix->state = MATRIX_PACKED;
 }

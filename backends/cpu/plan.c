@@ -6,7 +6,7 @@
 #include "ref/host.h"
 
 enum {
-    VICTIMS = 4,      /* threads whose items one thread may take, itself first */
+    VICTIMS = 4,     /* threads whose items one thread may take, itself first */
     SHORT_STEP = 128 /* tokens */
 };
 
@@ -69,13 +69,15 @@ static bool reserve_scratch(const cpu_plan *plan, ingot_error *error) {
     for (const op *node = work->ops; node < work->ops + work->op_count; node++) {
         cpu_worker worker = new_worker(plan, 0, NULL, NULL);
         worker.is_sizing = true;
-        worker.ref.rows = work->values[node->out.value].per_output ? work->max_outputs : work->max_tokens;
+        worker.ref.rows =
+            work->values[node->out.value].per_output ? work->max_outputs : work->max_tokens;
         if (worker.ref.rows) functions[node->kind](&worker, node);
         shared = MAX_OF(shared, worker.shared.used);
         own = MAX_OF(own, worker.own.used);
     }
     if (cpu->scratch && shared == cpu->shared_bytes && own == cpu->own_bytes) return true;
-    device_buffer *scratch = host_allocate(&cpu->base, shared + own * threads_count(cpu->pool), error);
+    device_buffer *scratch =
+        host_allocate(&cpu->base, shared + own * threads_count(cpu->pool), error);
     if (!scratch) return false;
     host_release(&cpu->base, cpu->scratch);
     cpu->scratch = scratch;
@@ -124,8 +126,9 @@ static void run_thread(void *context, int thread) {
     const cpu_plan *plan = context;
     const program *work = &plan->work;
     uint8_t *scratch = plan->device->scratch->host;
-    cpu_worker worker = new_worker(
-        plan, thread, scratch, scratch + plan->device->shared_bytes + thread * plan->device->own_bytes);
+    cpu_worker worker =
+        new_worker(plan, thread, scratch,
+                   scratch + plan->device->shared_bytes + thread * plan->device->own_bytes);
     const size_t kept = worker.shared.used;
     for (int i = 0; i < work->op_count; i++) {
         const op *node = &work->ops[i];
@@ -144,7 +147,8 @@ static void settle_matrices(cpu_plan *plan) {
     for (int i = 0; i < plan->work.op_count; i++) {
         const weight *weights[OP_MAX_WEIGHTS];
         for (int n = op_weights(&plan->work.ops[i], weights); n--;)
-            if (weights[n]->role == WEIGHT_MATRIX) matrix_settle(plan->device, weights[n]->resident);
+            if (weights[n]->role == WEIGHT_MATRIX)
+                matrix_settle(plan->device, weights[n]->resident);
     }
     plan->is_settled = true;
 }

@@ -10,7 +10,8 @@ void inputs_start(cpu_worker *worker, input_set *inputs, int rows, int columns) 
     inputs->rows = rows;
     inputs->columns = columns;
     inputs->is_own = rows <= most_own_rows(columns);
-    inputs->row = arena_take(&worker->own, 2 * ROUND_UP((size_t)columns, ROUNDING_SLACK), sizeof(float));
+    inputs->row =
+        arena_take(&worker->own, 2 * ROUND_UP((size_t)columns, ROUNDING_SLACK), sizeof(float));
     inputs->form_count = 0;
 }
 
@@ -35,14 +36,14 @@ const product_input *inputs_add(cpu_worker *worker, input_set *inputs, const wei
     return form;
 }
 
-static void fill_form(const cpu_kernels *kernels, const input_set *inputs, const product_input *form,
-                      int row, const float *values) {
+static void fill_form(const cpu_kernels *kernels, const input_set *inputs,
+                      const product_input *form, int row, const float *values) {
     const int columns = inputs->columns, padded = ROUND_UP(columns, ROUNDING_SLACK);
     const size_t row_bytes = input_chunk_bytes(form->format->group);
     if (form->format->coding == CODE_FLOAT) {
         for (int first = 0; first < columns; first += CHUNK_COLUMNS)
-            memcpy(form->data + first / CHUNK_COLUMNS * form->stride + row * row_bytes, values + first,
-                   MIN_OF(CHUNK_COLUMNS, columns - first) * sizeof(float));
+            memcpy(form->data + first / CHUNK_COLUMNS * form->stride + row * row_bytes,
+                   values + first, MIN_OF(CHUNK_COLUMNS, columns - first) * sizeof(float));
         return;
     }
     float *copy = inputs->row + padded;
@@ -53,9 +54,9 @@ static void fill_form(const cpu_kernels *kernels, const input_set *inputs, const
     }
     for (int plane = 0; plane < form->planes; plane++) {
         const int index = row * form->planes + plane;
-        form->scales[index] =
-            kernels->round_input(form->format, values, columns, plane + 1 < form->planes ? copy : NULL,
-                                 form->data + index * row_bytes, form->stride);
+        form->scales[index] = kernels->round_input(form->format, values, columns,
+                                                   plane + 1 < form->planes ? copy : NULL,
+                                                   form->data + index * row_bytes, form->stride);
     }
 }
 
@@ -65,7 +66,8 @@ static void fill_row(const cpu_kernels *kernels, const input_set *inputs, const 
         kernels->normalise(norm, values, inputs->row, inputs->columns);
         values = inputs->row;
     }
-    for (int i = 0; i < inputs->form_count; i++) fill_form(kernels, inputs, &inputs->forms[i], row, values);
+    for (int i = 0; i < inputs->form_count; i++)
+        fill_form(kernels, inputs, &inputs->forms[i], row, values);
 }
 
 void inputs_fill(cpu_worker *worker, const input_set *inputs, const norm_spec *norm,
@@ -94,37 +96,21 @@ product_scratch product_take_scratch(cpu_worker *worker, const op *node) {
     return scratch;
 }
 
-static void multiply_float_chunks(const cpu_kernels *kernels, const panel_product *whole) {
-    const size_t column_bytes = kernels->panel_rows * float_kind_bytes(whole->format->floats);
-    for (int first = 0; first < whole->columns; first += CHUNK_COLUMNS) {
-        kernels->multiply_floats(&(float_product){
-            .kind = whole->format->floats,
-            .weights = whole->panel + first * column_bytes,
-            .weight_stride = column_bytes,
-            .depth = MIN_OF(CHUNK_COLUMNS, whole->columns - first),
-            .input = (const float *)(whole->input + first / CHUNK_COLUMNS * whole->input_stride),
-            .rows = whole->rows,
-            .sums = whole->sums,
-            .sum_stride = kernels->panel_rows,
-            .accumulate = first > 0,
-            .ahead = STREAM_AHEAD});
-    }
-}
-
 static scaled_sums multiply(const cpu_kernels *kernels, const product *job,
                             const product_factor *factor, int panel, uint8_t *spare, float *sums) {
     const cpu_matrix *matrix = factor->matrix;
     const product_input *input = factor->input;
     const size_t first = (size_t)job->first_row * input->planes;
-    const panel_product whole = {.format = &matrix->format,
-                                 .panel = matrix_panel(kernels, matrix, job->stack, panel, spare),
-                                 .columns = matrix->source.columns,
-                                 .input = input->data + first * input_chunk_bytes(matrix->format.group),
-                                 .input_stride = input->stride,
-                                 .rows = job->rows * input->planes,
-                                 .sums = sums};
+    const panel_product whole = {
+        .format = &matrix->format,
+        .panel = matrix_panel(kernels, matrix, job->stack, panel, spare),
+        .columns = matrix->source.columns,
+        .input = input->data + first * input_chunk_bytes(matrix->format.group),
+        .input_stride = input->stride,
+        .rows = job->rows * input->planes,
+        .sums = sums};
     const bool is_float = matrix->format.coding == CODE_FLOAT;
-    is_float ? multiply_float_chunks(kernels, &whole) : kernels->multiply_blocks(&whole);
+    kernels->multiply(&whole);
     return (scaled_sums){.sums = sums,
                          .row_scales = is_float ? NULL : input->scales + first,
                          .planes = input->planes,
@@ -146,6 +132,7 @@ void product_panel(const cpu_kernels *kernels, const product_scratch *scratch, c
         .rows = job->rows,
         .width = MIN_OF(kernels->panel_rows, job->first.matrix->source.rows - column)};
     if (job->second.matrix)
-        finish.second = multiply(kernels, job, &job->second, panel, scratch->spare, scratch->sums[1]);
+        finish.second =
+            multiply(kernels, job, &job->second, panel, scratch->spare, scratch->sums[1]);
     kernels->finish(&finish);
 }

@@ -60,7 +60,8 @@ static void run_columns(cpu_worker *worker, const op *node, int state, int depth
 
 void cpu_conv(cpu_worker *worker, const op *node) {
     const conv_op *conv = &node->conv;
-    run_columns(worker, node, conv->state, conv->taps->columns, conv->taps->columns - 1, conv->bias);
+    run_columns(worker, node, conv->state, conv->taps->columns, conv->taps->columns - 1,
+                conv->bias);
 }
 
 void cpu_scan(cpu_worker *worker, const op *node) {
@@ -89,7 +90,8 @@ static delta_gates find_gates(const cpu_worker *worker, const delta_op *delta, i
 static void copy_keys(float *to, int to_width, const float *from, int from_width, int keys) {
     memset(to, 0, (size_t)keys * to_width * sizeof(float));
     for (int key = 0; key < keys; key++)
-        memcpy(to + key * to_width, from + key * from_width, MIN_OF(to_width, from_width) * sizeof(float));
+        memcpy(to + key * to_width, from + key * from_width,
+               MIN_OF(to_width, from_width) * sizeof(float));
 }
 
 /* A head's state is [slice][key][column of the slice]. A narrow last slice runs in `spare`. */
@@ -99,22 +101,23 @@ static void run_slice(const cpu_worker *worker, const op *node, const step_span 
     const ref_context *ref = &worker->ref;
     const int full = worker->kernels->panel_rows, keys = delta->key_width;
     const int width = MIN_OF(full, delta->value_width - column);
-    float *state = slot_of(worker, delta->state, span) + ((size_t)head * delta->value_width + column) * keys;
+    float *state =
+        slot_of(worker, delta->state, span) + ((size_t)head * delta->value_width + column) * keys;
     if (starts_afresh(worker, span)) memset(state, 0, (size_t)keys * width * sizeof(float));
     if (width < full) copy_keys(spare, full, state, width, keys);
     for (int row = span->first; row < span->first + span->count; row++, gates++) {
-        worker->kernels->delta(&(delta_step){
-            .state = width < full ? spare : state,
-            .q = ref_head(ref, delta->q, row, head % delta->key_heads, keys),
-            .k = ref_head(ref, delta->k, row, head % delta->key_heads, keys),
-            .v = ref_head(ref, delta->v, row, head, delta->value_width) + column,
-            .key_width = keys,
-            .width = width,
-            .q_scale = gates->q_scale,
-            .k_scale = gates->k_scale,
-            .decay = gates->decay,
-            .beta = gates->beta,
-            .out = ref_head(ref, node->out, row, head, delta->value_width) + column});
+        worker->kernels->delta(
+            &(delta_step){.state = width < full ? spare : state,
+                          .q = ref_head(ref, delta->q, row, head % delta->key_heads, keys),
+                          .k = ref_head(ref, delta->k, row, head % delta->key_heads, keys),
+                          .v = ref_head(ref, delta->v, row, head, delta->value_width) + column,
+                          .key_width = keys,
+                          .width = width,
+                          .q_scale = gates->q_scale,
+                          .k_scale = gates->k_scale,
+                          .decay = gates->decay,
+                          .beta = gates->beta,
+                          .out = ref_head(ref, node->out, row, head, delta->value_width) + column});
     }
     if (width < full) copy_keys(state, width, spare, full, keys);
 }

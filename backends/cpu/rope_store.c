@@ -1,4 +1,5 @@
-/* ROPE_STORE. An item is one head for a run of tokens, so that threads rarely share a cache line. */
+/* ROPE_STORE. An item is one head for a run of tokens, so that threads rarely share a cache line.
+ */
 #include <string.h>
 
 #include "cpu/cache.h"
@@ -24,7 +25,8 @@ static void fill_angles(const rope_spec *rope, int position, float *cosines) {
     for (int i = 0; i < rope->width / 2; i++) {
         const float angle = (float)position * ref_floats(rope->frequencies)[i];
         const float cosine = cosf(angle) * rope->magnitude, sine = sinf(angle) * rope->magnitude;
-        const int at = rope->halves ? i : 2 * i, other = rope->halves ? i + rope->width / 2 : at + 1;
+        const int at = rope->halves ? i : 2 * i,
+                  other = rope->halves ? i + rope->width / 2 : at + 1;
         cosines[at] = cosines[other] = cosine;
         sines[at] = -sine;
         sines[other] = sine;
@@ -65,7 +67,8 @@ static void prepare_head(const store_work *work, bool is_key, int row, int head,
 
 static void encode(const cpu_kernels *kernels, ingot_type type, const float *values, uint8_t *out,
                    int count) {
-    type == INGOT_F16 ? kernels->to_halves(values, out, count) : quant_round_simply(type, values, out, count);
+    type == INGOT_F16 ? kernels->to_halves(values, out, count)
+                      : quant_round_simply(type, values, out, count);
 }
 
 static void store_key(const store_work *work, const float *key, uint8_t *keys, int token) {
@@ -92,7 +95,8 @@ static void store_head(const store_work *work, int row, int head) {
     prepare_head(work, true, row, head, floats);
     store_key(work, floats, values + work->layout.keys_at, cell % PAGE_TOKENS);
     if (cache->value_in_key) return;
-    worker->kernels->normalise(&store->v_norm, ref_head(&worker->ref, store->v, row, head, cache->value_width),
+    worker->kernels->normalise(&store->v_norm,
+                               ref_head(&worker->ref, store->v, row, head, cache->value_width),
                                floats, cache->value_width);
     encode(worker->kernels, cache->value_type, floats,
            values + cell % PAGE_TOKENS * work->layout.value_row_bytes, cache->value_width);
@@ -109,7 +113,8 @@ void cpu_rope_store(cpu_worker *worker, const op *node) {
         const int first = item / cache->kv_heads * ITEM_TOKENS, kv_head = item % cache->kv_heads;
         for (int row = first; row < MIN_OF(rows, first + ITEM_TOKENS); row++) {
             for (int head = kv_head * group; head < (kv_head + 1) * group; head++)
-                prepare_head(&work, false, row, head, ref_head(&worker->ref, node->out, row, head, cache->key_width));
+                prepare_head(&work, false, row, head,
+                             ref_head(&worker->ref, node->out, row, head, cache->key_width));
             if (store->k.value) store_head(&work, row, kv_head);
         }
     }

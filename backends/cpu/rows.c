@@ -21,8 +21,8 @@ void cpu_embed(cpu_worker *worker, const op *node) {
 void cpu_select(cpu_worker *worker, const op *node) {
     for (int row; !worker->is_sizing && cpu_next_item(worker, worker->ref.rows, &row);) {
         const int token = step_outputs(worker->ref.work->step)[row].token;
-        memcpy(ref_row(&worker->ref, node->out, row), ref_row(&worker->ref, node->select.input, token),
-               node->out.width * sizeof(float));
+        memcpy(ref_row(&worker->ref, node->out, row),
+               ref_row(&worker->ref, node->select.input, token), node->out.width * sizeof(float));
     }
 }
 
@@ -36,7 +36,8 @@ void cpu_norm(cpu_worker *worker, const op *node) {
         for (int at = 0; at < width; at += norm->group)
             worker->kernels->normalise(&norm->norm, in + at, out + at, norm->group);
         if (norm->gate.value)
-            worker->kernels->map(ACT_SILU, 0, ref_row(&worker->ref, norm->gate, row), out, residual, out, width);
+            worker->kernels->map(ACT_SILU, 0, ref_row(&worker->ref, norm->gate, row), out, residual,
+                                 out, width);
         else if (residual)
             worker->kernels->blend(out, 1, residual, 1, out, width);
     }
@@ -72,7 +73,8 @@ typedef struct {
 static pick_piece measure_piece(const cpu_kernels *kernels, const float *logits, int count) {
     static const float zeros[PICK_PIECE];
     const float top = kernels->largest(logits, count);
-    return (pick_piece){top, kernels->exponentials(logits, top, NULL, count) + kernels->dot(logits, zeros, count)};
+    return (pick_piece){
+        top, kernels->exponentials(logits, top, NULL, count) + kernels->dot(logits, zeros, count)};
 }
 
 /* Puts logits [first, end) in their places among the `count` best pairs so far. */
@@ -94,13 +96,15 @@ static void pick_row(const cpu_worker *worker, const op *node, int row, const pi
     float *out = ref_row(&worker->ref, node->out, row), *pairs = out + PICK_PAIRS, top = -INFINITY;
     double sum = 0;
     for (int i = 0; i < DIVIDE_UP(width, PICK_PIECE); i++) top = fmaxf(top, pieces[i].top);
-    for (int i = 0; i < DIVIDE_UP(width, PICK_PIECE); i++) sum += pieces[i].sum * expf(pieces[i].top - top);
+    for (int i = 0; i < DIVIDE_UP(width, PICK_PIECE); i++)
+        sum += pieces[i].sum * expf(pieces[i].top - top);
     out[PICK_LOG_SUM] = (float)(top + log(sum));
     out[PICK_TARGET] = target < 0 ? 0 : logits[target];
     for (int first = 0; count && first < width; first += PICK_RUN) {
         const int length = MIN_OF(PICK_RUN, width - first);
-        if (first < count || (pieces[first / PICK_PIECE].top > pairs[2 * count - 1] &&
-                              worker->kernels->largest(logits + first, length) > pairs[2 * count - 1]))
+        if (first < count ||
+            (pieces[first / PICK_PIECE].top > pairs[2 * count - 1] &&
+             worker->kernels->largest(logits + first, length) > pairs[2 * count - 1]))
             insert_logits(logits, first, first + length, pairs, count);
     }
 }
@@ -113,8 +117,10 @@ void cpu_pick(cpu_worker *worker, const op *node) {
     for (int item; cpu_next_item(worker, rows * per_row, &item);) {
         const int first = item % per_row * PICK_PIECE;
         const float *logits = ref_row(&worker->ref, node->pick.logits, item / per_row);
-        pieces[item] = measure_piece(worker->kernels, logits + first, MIN_OF(PICK_PIECE, width - first));
+        pieces[item] =
+            measure_piece(worker->kernels, logits + first, MIN_OF(PICK_PIECE, width - first));
     }
     cpu_end_stage(worker);
-    for (int row; cpu_next_item(worker, rows, &row);) pick_row(worker, node, row, pieces + row * per_row);
+    for (int row; cpu_next_item(worker, rows, &row);)
+        pick_row(worker, node, row, pieces + row * per_row);
 }

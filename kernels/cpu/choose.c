@@ -52,10 +52,11 @@ static const struct {
 } sets[] = {
     {&generic_kernels, always},
 #if defined(__x86_64__)
-    {&avx2_kernels, has_avx2},       {&avxvnni_kernels, has_avxvnni},
-    {&avx512_kernels, has_avx512},   {&avx512vnni_kernels, has_avx512vnni},
+    {&avx2_kernels, has_avx2},     {&avxvnni_kernels, has_avxvnni},
+    {&avx512_kernels, has_avx512}, {&avx512vnni_kernels, has_avx512vnni},
 #elif defined(__aarch64__)
-    {&dotprod_kernels, has_dotprod}, {&i8mm_kernels, has_i8mm},
+    {&dotprod_kernels, has_dotprod},
+    {&i8mm_kernels, has_i8mm},
 #endif
 };
 

@@ -85,10 +85,11 @@ typedef struct {
     bool signed_levels; /* levels that would pass 127 are stored signed, with no offset */
 
     /* Rounds a row to input for `format`, and returns its scale. `values` has zeros up to a
-     * multiple of ROUNDING_SLACK. With `keep_error`, it is replaced by what rounding lost. */
-    float (*round_input)(const panel_format *format, float *values, int columns, bool keep_error,
+     * multiple of ROUNDING_SLACK. `lost`, which may be `values` or NULL, gets what rounding lost.
+     */
+    float (*round_input)(const panel_format *format, const float *values, int columns, float *lost,
                          uint8_t *input, size_t input_stride);
-    void (*multiply_blocks)(const panel_product *product);
+    void (*multiply)(const panel_product *product);
     void (*multiply_floats)(const float_product *product);
     void (*finish)(const product_finish *finish);
 

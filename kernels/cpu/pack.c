@@ -54,11 +54,11 @@ static const recipe recipes[INGOT_TYPE_LIMIT] = {
 };
 /* clang-format on */
 
-#define UNPACK_RUN(NAME, name, id, weights, bytes, has_mins, is_paired)                  \
-    static void unpack_run_##name(const uint8_t *block, int count, piece *pieces) {      \
-        for (int first = 0; first < count; first += (weights) / 16, block += (bytes)) {  \
+#define UNPACK_RUN(NAME, name, id, weights, bytes, has_mins, is_paired)                            \
+    static void unpack_run_##name(const uint8_t *block, int count, piece *pieces) {                \
+        for (int first = 0; first < count; first += (weights) / 16, block += (bytes)) {            \
             for (uint i = 0; i < (weights) / 16; i++) pieces[first + i] = unpack_##name(block, i); \
-        }                                                                                \
+        }                                                                                          \
     }
 BLOCK_TYPES(UNPACK_RUN)
 
@@ -88,16 +88,18 @@ bool pack_format(const cpu_kernels *kernels, ingot_type type, panel_format *form
         *format = (panel_format){.floats = type == INGOT_F32 ? FLOAT_32 : narrow};
         return pack_is_cheap(type) || type == INGOT_F8_E4M3;
     }
-    *format = (panel_format){.coding = known->coding,
-                             .floats = known->floats,
-                             .unit_span = known->unit_span,
-                             .field_bits = known->field_bits,
-                             .field_bias = known->field_bias,
-                             .has_mins = block_types[type].has_mins,
-                             .offset = kernels->signed_levels && known->offset > 63 ? 0 : known->offset,
-                             .bits = codings[known->coding].bits,
-                             .group = codings[known->coding].group};
-    for (int code = 0; code < 16; code++) format->table[code] = known->values[code] + format->offset;
+    *format =
+        (panel_format){.coding = known->coding,
+                       .floats = known->floats,
+                       .unit_span = known->unit_span,
+                       .field_bits = known->field_bits,
+                       .field_bias = known->field_bias,
+                       .has_mins = block_types[type].has_mins,
+                       .offset = kernels->signed_levels && known->offset > 63 ? 0 : known->offset,
+                       .bits = codings[known->coding].bits,
+                       .group = codings[known->coding].group};
+    for (int code = 0; code < 16; code++)
+        format->table[code] = known->values[code] + format->offset;
     return true;
 }
 
@@ -145,7 +147,8 @@ static void store_unit(const packer *job, int index, int row, float unit) {
     if (kind == FLOAT_32)
         memcpy(to, &unit, sizeof unit);
     else
-        memcpy(to, &(uint16_t){kind == FLOAT_16 ? half_from_float(unit) : bf16_from_float(unit)}, 2);
+        memcpy(to, &(uint16_t){kind == FLOAT_16 ? half_from_float(unit) : bf16_from_float(unit)},
+               2);
 }
 
 /* Returns where the row's codes go. */
@@ -156,7 +159,8 @@ static uint32_t *pack_scales(packer *job, int row, const piece *pieces) {
         const piece *first = &pieces[i * format->unit_span / 16];
         store_unit(job, i, row, first->unit);
         if (format->has_mins)
-            store_unit(job, units + i, row, first->min_unit * (format->field_bits ? 1 : first->min));
+            store_unit(job, units + i, row,
+                       first->min_unit * (format->field_bits ? 1 : first->min));
     }
     if (!format->field_bits) return job->rows[row];
     union {
@@ -167,7 +171,8 @@ static uint32_t *pack_scales(packer *job, int row, const piece *pieces) {
         fields.bytes[g] = pieces[g * format->group / 16].scale + format->field_bias;
         fields.bytes[groups + g] = pieces[g * format->group / 16].min;
     }
-    return to_planes(fields.words, groups / 4 << format->has_mins, format->field_bits, job->rows[row]);
+    return to_planes(fields.words, groups / 4 << format->has_mins, format->field_bits,
+                     job->rows[row]);
 }
 
 UNPACKER void pack_codes(const packer *job, int bits, bool has_table, const piece *pieces,
@@ -216,7 +221,8 @@ static void pack_block_chunk(packer *job, const pack_source *source, int first) 
     const uint8_t *blocks = source->data + first / weights * block_bytes;
     if (source->rows < rows) memset(job->out, 0, unit_bytes * rows);
     for (int row = 0; row < source->rows; row++)
-        (job->type == INGOT_Q8_0 ? gather_q8_0 : gather_blocks)(job, row, blocks + row * source->row_bytes);
+        (job->type == INGOT_Q8_0 ? gather_q8_0 : gather_blocks)(job, row,
+                                                                blocks + row * source->row_bytes);
     job->kernels->transpose(job->rows, sizeof job->rows[0], rows, (int)(bytes - unit_bytes) / 4,
                             job->out + unit_bytes * rows, 4 * (size_t)rows,
                             job->type == INGOT_Q8_0 ? EACH_BYTE((uint32_t)format->offset) : 0);
@@ -247,7 +253,8 @@ void pack_panel(const cpu_kernels *kernels, const panel_format *format, const pa
                 uint8_t *panel) {
     const int rows = kernels->panel_rows;
     if (source->type == INGOT_F32) {
-        if (source->rows < rows) memset(panel, 0, pack_panel_bytes(kernels, format, source->columns));
+        if (source->rows < rows)
+            memset(panel, 0, pack_panel_bytes(kernels, format, source->columns));
         kernels->transpose(source->data, source->row_bytes, source->rows, source->columns, panel,
                            4 * (size_t)rows, 0);
         return;

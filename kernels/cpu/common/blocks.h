@@ -99,7 +99,8 @@ static void chunk_open(const panel_format *format, const uint8_t *head, int colu
     chunk->has_mins = format->has_mins;
     const int bits = format->field_bits;
     if (bits) {
-        size_t units = float_kind_bytes(format->floats), fields = (format->group == 16 ? 2 : 1) * bits;
+        size_t units = float_kind_bytes(format->floats),
+               fields = (format->group == 16 ? 2 : 1) * bits;
         chunk->codes = head + ((units + fields) * PANEL_ROWS << format->has_mins);
     }
     if (!bits) {
@@ -110,7 +111,8 @@ static void chunk_open(const panel_format *format, const uint8_t *head, int colu
     } else if (bits == 4) {
         read_fields(format, 4, 16, head, chunk);
     } else {
-        bits == 6 ? read_fields(format, 6, 16, head, chunk) : read_fields(format, 8, 16, head, chunk);
+        bits == 6 ? read_fields(format, 6, 16, head, chunk)
+                  : read_fields(format, 8, 16, head, chunk);
     }
     for (const uint8_t *line = head; line < chunk->codes; line += LINE_BYTES)
         fetch(line, STREAM_AHEAD);
@@ -222,11 +224,11 @@ INLINE void expanded_tiles(int group, int level_bits, const open_chunk *chunk, c
 typedef void expanded_kernel(const open_chunk *chunk, const uint8_t *input, int rows, float *out,
                              const uint8_t *next, size_t next_bytes);
 
-#define EXPANDED_KERNEL(group, level_bits)                                                      \
-    static __attribute__((noinline, unused)) void expanded_##group##_##level_bits(              \
+#define EXPANDED_KERNEL(group, level_bits)                                                        \
+    static __attribute__((noinline, unused)) void expanded_##group##_##level_bits(                \
         const open_chunk *chunk, const uint8_t *input, int rows, float *out, const uint8_t *next, \
-        size_t next_bytes) {                                                                    \
-        expanded_tiles(group, level_bits, chunk, input, rows, out, next, next_bytes);           \
+        size_t next_bytes) {                                                                      \
+        expanded_tiles(group, level_bits, chunk, input, rows, out, next, next_bytes);             \
     }
 EXPANDED_KERNEL(16, 4)
 EXPANDED_KERNEL(16, 6)
@@ -256,7 +258,8 @@ INLINE void multiply_coding(coding_traits coding, const panel_product *product) 
             for (int b = 0; b < chunk.blocks; b++) {
                 const uint8_t *block = chunk.codes + b * block_bytes;
                 EACH_CELL(BLOCK_WORDS) {
-                    expanded[b * BLOCK_WORDS + row][v] = load_levels(coding, chunk.table, block, v, row);
+                    expanded[b * BLOCK_WORDS + row][v] =
+                        load_levels(coding, chunk.table, block, v, row);
                 }
             }
             chunk.codes = (const uint8_t *)expanded;
@@ -275,10 +278,10 @@ INLINE void multiply_coding(coding_traits coding, const panel_product *product) 
     }
 }
 
-#define CODING_KERNEL(name, bits, group, has_table)                                         \
-    static void multiply_##name(const panel_product *product) {                             \
+#define CODING_KERNEL(name, bits, group, has_table)                                              \
+    static void multiply_##name(const panel_product *product) {                                  \
         multiply_coding((coding_traits){bits, group, has_table, (has_table) ? 8 : (bits), true}, \
-                        product);                                                           \
+                        product);                                                                \
     }
 CODINGS(CODING_KERNEL)
 

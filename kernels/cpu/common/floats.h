@@ -11,7 +11,8 @@ INLINE void float_tile(float_kind kind, int rows, const float_product *product, 
         floats column[PANEL_VECTORS];
         EACH_CELL(1) {
             column[v] = load_kind(kind, weights + v * vector_bytes);
-            if (v * vector_bytes % LINE_BYTES == 0) fetch(weights + v * vector_bytes, product->ahead);
+            if (v * vector_bytes % LINE_BYTES == 0)
+                fetch(weights + v * vector_bytes, product->ahead);
         }
         EACH_CELL(rows) {
             floats x = splat(input[row * FLOAT_STRIDE + k]);
@@ -20,7 +21,8 @@ INLINE void float_tile(float_kind kind, int rows, const float_product *product, 
     }
     float *sums = product->sums + first * product->sum_stride;
     const size_t stride = product->sum_stride;
-    if (product->accumulate) EACH_CELL(rows) totals[row][v] += load(sums + row * stride + v * LANES);
+    if (product->accumulate)
+        EACH_CELL(rows) totals[row][v] += load(sums + row * stride + v * LANES);
     EACH_CELL(rows) store(sums + row * stride + v * LANES, totals[row][v]);
 }
 
@@ -45,6 +47,23 @@ static void multiply_floats(const float_product *product) {
     }
 }
 
+static void multiply_float_panel(const panel_product *whole) {
+    const size_t column_bytes = PANEL_ROWS * float_kind_bytes(whole->format->floats);
+    for (int first = 0; first < whole->columns; first += CHUNK_COLUMNS) {
+        multiply_floats(&(float_product){
+            .kind = whole->format->floats,
+            .weights = whole->panel + first * column_bytes,
+            .weight_stride = column_bytes,
+            .depth = MIN_OF(CHUNK_COLUMNS, whole->columns - first),
+            .input = (const float *)(whole->input + first / CHUNK_COLUMNS * whole->input_stride),
+            .rows = whole->rows,
+            .sums = whole->sums,
+            .sum_stride = PANEL_ROWS,
+            .accumulate = first > 0,
+            .ahead = STREAM_AHEAD});
+    }
+}
+
 INLINE floats scaled_result(const scaled_sums *part, int row, int at, int width) {
     floats result = part->bias ? load_some(part->bias + at, width - at) : splat(0);
     for (int plane = row * part->planes; plane < (row + 1) * part->planes; plane++) {
@@ -61,7 +80,8 @@ static void finish(const product_finish *shared) {
             floats result = activate(job.act, scaled_result(&job.first, row, at, job.width));
             if (job.second.sums) {
                 floats up = scaled_result(&job.second, row, at, job.width);
-                if (job.act == ACT_CLAMPED_SWIGLU) up = smaller(splat(7), larger(splat(-7), up)) + 1;
+                if (job.act == ACT_CLAMPED_SWIGLU)
+                    up = smaller(splat(7), larger(splat(-7), up)) + 1;
                 result *= up;
             }
             result = soften(result, job.softcap);

@@ -2,10 +2,10 @@
 #include "cpu/common/rows.h"
 
 /* Runs a statement for each key and vector, with `chain` the key's turn among the sums. */
-#define EACH_KEY(count)                                                                    \
-    for (int first = 0; first < (count); first += CHAINS)                                  \
-        UNROLLED for (int chain = 0, key = first; chain < CHAINS; chain++, key++) if (key < (count)) \
-            UNROLLED for (int v = 0; v < PANEL_VECTORS; v++)
+#define EACH_KEY(count)                                                                          \
+    for (int first = 0; first < (count); first += CHAINS)                                        \
+    UNROLLED for (int chain = 0, key = first; chain < CHAINS; chain++, key++) if (key < (count)) \
+        UNROLLED for (int v = 0; v < PANEL_VECTORS; v++)
 
 static void delta(const delta_step *shared) {
     const delta_step step = *shared;

@@ -39,7 +39,7 @@ static void write_term(uint8_t *chunk, int index, int sum, float power, int offs
     memcpy(chunk + CHUNK_COLUMNS + index * sizeof term, &term, sizeof term);
 }
 
-static float round_input(const panel_format *format, float *values, int columns, bool keep_error,
+static float round_input(const panel_format *format, const float *values, int columns, float *lost,
                          uint8_t *input, size_t input_stride) {
     const float peak = row_peak(values, columns);
     const float scale = peak < 1e-30f ? 0 : peak / 127, inverse = scale > 0 ? 1 / scale : 0;
@@ -57,8 +57,8 @@ static float round_input(const panel_format *format, float *values, int columns,
                 store_bytes(bytes + i * LANES, (ints)codes);
                 floats *sum = &sums[i * LANES / 16][block];
                 *sum = (floats)((words)*sum + codes);
-                if (keep_error)
-                    store(values + at + i * LANES, x - (rounded - ROUNDER) * (powers[block] * scale));
+                if (lost)
+                    store(lost + at + i * LANES, x - (rounded - ROUNDER) * (powers[block] * scale));
             }
         }
         const ints low = (ints)fold_each(FOLD_WORD_SUM, sums[0]) & -(scale > 0);

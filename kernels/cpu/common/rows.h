@@ -9,14 +9,15 @@ INLINE float fold_chains(fold_kind kind, const floats chains[CHAINS]) {
 }
 
 /* Runs a statement for each vector of a row, with `at` its start and `chain` its turn. */
-#define EACH_VECTOR(count)                                    \
+#define EACH_VECTOR(count)                                        \
     for (int first = 0; first < (count); first += CHAINS * LANES) \
-        UNROLLED for (int chain = 0, at = first; chain < CHAINS; chain++, at += LANES) if (at < (count))
+    UNROLLED for (int chain = 0, at = first; chain < CHAINS; chain++, at += LANES) if (at < (count))
 
 static float dot(const float *a, const float *b, int count) {
     floats sums[CHAINS] = {0};
     EACH_VECTOR(count) {
-        sums[chain] = multiply_add(load_some(a + at, count - at), load_some(b + at, count - at), sums[chain]);
+        sums[chain] =
+            multiply_add(load_some(a + at, count - at), load_some(b + at, count - at), sums[chain]);
     }
     return fold_chains(FOLD_SUM, sums);
 }
@@ -24,11 +25,16 @@ static float dot(const float *a, const float *b, int count) {
 static float largest(const float *in, int count) {
     floats peaks[CHAINS];
     UNROLLED for (int chain = 0; chain < CHAINS; chain++) peaks[chain] = splat(-INFINITY);
-    EACH_VECTOR(count) peaks[chain] = larger(load_padded(in + at, count - at, -INFINITY), peaks[chain]);
+    EACH_VECTOR(count)
+    peaks[chain] = larger(load_padded(in + at, count - at, -INFINITY), peaks[chain]);
     return fold_chains(FOLD_LARGEST, peaks);
 }
 
 static void normalise(const norm_spec *norm, const float *in, float *out, int count) {
+    if (norm->kind == NORM_NONE) {
+        memmove(out, in, (size_t)count * sizeof *out);
+        return;
+    }
     if (norm->kind == NORM_LAYER) {
         floats sums[CHAINS] = {0};
         EACH_VECTOR(count) sums[chain] += load_some(in + at, count - at);
@@ -92,7 +98,7 @@ static void rotate(float *x, const float *cosines, const float *sines, int width
 }
 
 INLINE void transpose_square(const uint8_t *in, size_t in_stride, uint8_t *out, size_t out_stride,
-uint32_t flip_bits) {
+                             uint32_t flip_bits) {
     words rows[LANES], zipped[LANES];
     UNROLLED for (int i = 0; i < LANES; i++) rows[i] = (words)load(in + i * in_stride);
     UNROLLED for (int round = 1; round < LANES; round *= 2) {
@@ -102,7 +108,8 @@ uint32_t flip_bits) {
         }
         UNROLLED for (int i = 0; i < LANES; i++) rows[i] = zipped[i];
     }
-    UNROLLED for (int i = 0; i < LANES; i++) store(out + i * out_stride, (floats)(rows[i] ^ flip_bits));
+    UNROLLED for (int i = 0; i < LANES; i++)
+        store(out + i * out_stride, (floats)(rows[i] ^ flip_bits));
 }
 
 static void transpose(const void *in, size_t in_stride, int rows, int columns, void *out,

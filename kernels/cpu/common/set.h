@@ -4,16 +4,20 @@
 #include "cpu/common/recurrent.h"
 #include "cpu/common/rounding.h"
 
+static void multiply(const panel_product *product) {
+    (product->format->coding == CODE_FLOAT ? multiply_float_panel : multiply_blocks)(product);
+}
+
 #ifndef SIGNED_LEVELS
 #define SIGNED_LEVELS false
 #endif
 
-#define KERNEL_SET(set_name)                                                                     \
-    {                                                                                            \
-        .name = (set_name), .panel_rows = PANEL_ROWS, .signed_levels = SIGNED_LEVELS,              \
-        .round_input = round_input, .multiply_blocks = multiply_blocks,                          \
-        .multiply_floats = multiply_floats, .finish = finish, .transpose = transpose,            \
-        .decode = decode, .to_halves = to_halves, .dot = dot, .largest = largest,                \
-        .normalise = normalise, .map = map, .blend = blend, .exponentials = exponentials,        \
-        .rotate = rotate, .delta = delta, .scan = scan, .convolve = convolve, .stream = stream   \
+#define KERNEL_SET(set_name)                                                                  \
+    {                                                                                         \
+        .name = (set_name), .panel_rows = PANEL_ROWS, .signed_levels = SIGNED_LEVELS,         \
+        .round_input = round_input, .multiply = multiply, .multiply_floats = multiply_floats, \
+        .finish = finish, .transpose = transpose, .decode = decode, .to_halves = to_halves,   \
+        .dot = dot, .largest = largest, .normalise = normalise, .map = map, .blend = blend,   \
+        .exponentials = exponentials, .rotate = rotate, .delta = delta, .scan = scan,         \
+        .convolve = convolve, .stream = stream                                                \
     }

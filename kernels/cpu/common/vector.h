@@ -136,12 +136,15 @@ INLINE floats activate(activation act, floats x) {
     switch (act) {
     case ACT_SILU: return silu(x);
     case ACT_SIGMOID: return sigmoid(x);
-    case ACT_GELU: return x * sigmoid(x * multiply_add(x * x, splat(0.0713548163f), splat(1.59576912f)));
+    case ACT_GELU:
+        return x * sigmoid(x * multiply_add(x * x, splat(0.0713548163f), splat(1.59576912f)));
     case ACT_CLAMPED_SWIGLU: x = smaller(splat(7), x); return x * sigmoid(x * 1.702f);
     default: return x;
     }
 }
 
-INLINE floats soften(floats x, float cap) { return cap != 0 ? hyperbolic_tangent(x / cap) * cap : x; }
+INLINE floats soften(floats x, float cap) {
+    return cap != 0 ? hyperbolic_tangent(x / cap) * cap : x;
+}
 
 #endif
