@@ -3,6 +3,7 @@
 
 BUILD ?= build
 CFLAGS ?= -O2 -g
+JOBS ?= $(shell nproc)
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wvla $(if $(WERROR),-Werror)
 # No contraction: a result must not depend on where the compiler chose to fuse a multiply and add.
 INGOT_CFLAGS = -std=c11 -D_GNU_SOURCE -pthread -ffp-contract=off -fno-math-errno $(WARNINGS) \
@@ -18,6 +19,7 @@ LIBRARY_SOURCES := $(wildcard lib/*/*.c lib/*/*/*.c backends/*.c backends/ref/*.
 PROGRAMS := $(filter-out common,$(basename $(notdir $(wildcard cmd/*))))
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/*.c))
 TEST_TOOLS := $(patsubst tests/tools/%.c,$(BUILD)/tools/%,$(wildcard tests/tools/*.c))
+TEST_SUPPORT := $(BUILD)/obj/support.a $(BUILD)/obj/common.a
 
 .PHONY: all test test-programs demo clean FORCE
 .SECONDARY:
@@ -58,24 +60,22 @@ $(BUILD)/bin/ingot-%: $$(call object,$$(wildcard cmd/$$*.c cmd/$$*/*.c)) $(BUILD
 		$(BUILD)/libingot.a
 	$(call link)
 
-$(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/obj/support.a $(BUILD)/obj/common.a \
-		$(BUILD)/libingot.a
+$(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(TEST_SUPPORT) $(BUILD)/libingot.a
 	$(call link,-lcmocka)
 
-$(BUILD)/tools/%: $(BUILD)/obj/tests/tools/%.o $(BUILD)/obj/support.a $(BUILD)/obj/common.a \
-		$(BUILD)/libingot.a
+$(BUILD)/tools/%: $(BUILD)/obj/tests/tools/%.o $(TEST_SUPPORT) $(BUILD)/libingot.a
 	$(call link,-lcmocka)
 
 test-programs: all $(UNIT_TESTS) $(TEST_TOOLS)
 
 test:
 	@tests/install-packages build test
-	@$(MAKE) -s -j$$(nproc) test-programs
+	@$(MAKE) -s -j$(JOBS) test-programs
 	@BUILD=$(BUILD) tests/run
 
 demo:
 	@tests/install-packages build
-	@$(MAKE) -s -j$$(nproc) all
+	@$(MAKE) -s -j$(JOBS) all
 	@BUILD=$(BUILD) tests/demo
 
 clean:

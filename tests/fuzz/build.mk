@@ -3,14 +3,15 @@
 
 FUZZ_TARGETS := $(filter-out replay,$(basename $(notdir $(wildcard tests/fuzz/*.c))))
 FUZZ_FLAGS := -O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
-FUZZ_LINKED := $(BUILD)/obj/support.a $(BUILD)/obj/common.a $(BUILD)/libingot.a
 
 test-programs: $(FUZZ_TARGETS:%=$(BUILD)/replay/%)
 
-$(BUILD)/replay/%: $(BUILD)/obj/tests/fuzz/%.o $(BUILD)/obj/tests/fuzz/replay.o $(FUZZ_LINKED)
+$(BUILD)/replay/%: $(BUILD)/obj/tests/fuzz/%.o $(BUILD)/obj/tests/fuzz/replay.o $(TEST_SUPPORT) \
+		$(BUILD)/libingot.a
 	$(call link,-lcmocka)
 
-$(BUILD)/fuzz/%: $(BUILD)/obj/tests/fuzz/%.o $(FUZZ_LINKED)
+$(BUILD)/fuzz/%: $(BUILD)/obj/tests/fuzz/%.o $(TEST_SUPPORT) \
+		$(BUILD)/libingot.a
 	$(call link,-lcmocka -fsanitize=fuzzer)
 
 FUZZ_CC ?= clang
