@@ -2,7 +2,8 @@
 
 PREFIX ?= /usr/local
 VERSION := $(shell sed -n 's/^\#define INGOT_VERSION "\(.*\)"/\1/p' lib/ingot/base.h)
-MAINTAINER ?= The ingot authors <ingot@localhost>
+# Whoever builds a package maintains it. Debian's own tools read the same two variables.
+MAINTAINER ?= $(or $(DEBFULLNAME),$(shell id -un)) <$(or $(DEBEMAIL),$(shell id -un)@$(shell uname -n))>
 ROOT = $(DESTDIR)$(PREFIX)
 COMPLETIONS := share/bash-completion/completions
 INSTALLED_PROGRAMS := $(PROGRAMS:%=ingot-%)
