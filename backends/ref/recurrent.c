@@ -13,8 +13,6 @@ static float *state_for(const ref_context *context, int index, int row) {
     return slot;
 }
 
-static float softplus(float x) { return x > 20 ? x : log1pf(expf(x)); }
-
 void ref_conv(const ref_context *context, const op *node) {
     const conv_op *conv = &node->conv;
     const int kept = conv->taps->columns - 1;
@@ -50,7 +48,7 @@ void ref_delta(const ref_context *context, const op *node) {
                       delta->epsilon);
             const float alpha = ref_row(context, delta->alpha, row)[head];
             const float decay = expf(ref_floats(delta->rate)[head] *
-                                     softplus(alpha + ref_floats(delta->alpha_bias)[head]));
+                                     ref_softplus(alpha + ref_floats(delta->alpha_bias)[head]));
             const float beta = ref_sigmoid(ref_row(context, delta->beta, row)[head]);
             const float *v = ref_head(context, delta->v, row, head, delta->value_width);
             float *out = ref_head(context, node->out, row, head, delta->value_width);
@@ -73,7 +71,7 @@ void ref_scan(const ref_context *context, const op *node) {
         const float *b = ref_row(context, scan->b, row), *c = ref_row(context, scan->c, row);
         for (int i = 0; i < node->out.width; i++, memory += states, rate += states) {
             const float x = ref_row(context, scan->input, row)[i];
-            const float step = softplus(ref_row(context, scan->step, row)[i]);
+            const float step = ref_softplus(ref_row(context, scan->step, row)[i]);
             for (int n = 0; n < states; n++) {
                 memory[n] = memory[n] * expf(step * rate[n]) + step * x * b[n];
             }

@@ -29,6 +29,7 @@ static inline float *ref_head(const ref_context *context, operand columns, int r
 static inline const float *ref_floats(const weight *vector) { return (const float *)vector->data; }
 
 static inline float ref_sigmoid(float x) { return 1 / (1 + expf(-x)); }
+static inline float ref_softplus(float x) { return x > 20 ? x : log1pf(expf(x)); }
 static inline float ref_silu(float x) { return x * ref_sigmoid(x); }
 static inline float ref_softcap(float x, float cap) { return cap != 0 ? cap * tanhf(x / cap) : x; }
 
