@@ -26,7 +26,7 @@ enum {
 static const char *const AXIS_FLAGS[AXIS_COUNT] = {"-dev", "-ngl", "-ts",  "-sm",  "-mg",
                                                    "-b",   "-ub",  "-ctk", "-ctv", "-t"};
 
-static bench_plan plan = {.repetitions = 5, .format = "md", .warm_up = true};
+static bench_plan plan = {.repetitions = 5, .picks = -1, .format = "md", .warm_up = true};
 static struct {
     cli_list models, repositories, prompts, generations, pairs, depths, sequences, axes[AXIS_COUNT];
     bool json;
@@ -51,7 +51,8 @@ static const cli_option OPTIONS[] = {
      &plan.error_format, 0, 0},
     {"--json", NULL, "the same as -o jsonl", CLI_FLAG, &given.json, 0, 0},
     {"--profile", NULL, "also time each op, in a separate run", CLI_FLAG, &plan.profile, 0, 0},
-    {"--picks", NULL, "fetch only the best token, not all logits", CLI_FLAG, &plan.picks, 0, 0},
+    {"--picks", "N", "fetch the N best tokens, or 0 for all logits (GPU: 1)", CLI_INT, &plan.picks,
+     0, INGOT_MAX_PICKS},
     {"--interleave", NULL, "take turns and compare (default for two settings)", CLI_FLAG,
      &plan.interleave, 0, 0},
     {"--no-interleave", NULL, "load one setting at a time", CLI_UNSET, &plan.interleave, 0, 0},

@@ -20,8 +20,9 @@ typedef struct {
     size_t test_count, setting_count;
     int context; /* 0 gives each test just what it needs */
     int repetitions, delay;
+    int picks; /* -1 leaves it to each setting's device */
     const char *format, *error_format;
-    bool warm_up, interleave, allow_fallback, picks, profile, progress;
+    bool warm_up, interleave, allow_fallback, profile, progress;
 } bench_plan;
 
 /* Exits on wrong usage. The result lasts as long as the program. */

@@ -40,23 +40,16 @@ static void set_cache_type(json_t *row, const char *field, ingot_type type) {
     set_text(row, field, name);
 }
 
-static void set_hardware(json_t *row, const ingot_model_info *info) {
-    static ingot_device_info devices[4 * INGOT_MAX_DEVICES];
-    static int count;
-    if (!count) count = ingot_list_devices(devices, COUNT_OF(devices));
-    char gpus[1024] = "", used[512];
-    const char *cpu = "";
-    snprintf(used, sizeof used, ",%s,", info->devices);
-    for (const ingot_device_info *device = devices; device < devices + count; device++) {
-        char name[sizeof device->name + 2];
-        snprintf(name, sizeof name, ",%.23s,", device->name);
-        if (!strcmp(device->name, "cpu")) cpu = device->description;
-        if (!device->is_gpu || !strstr(used, name)) continue;
+static void set_hardware(json_t *row, const ingot_model *model) {
+    const ingot_model_info *info = ingot_model_describe(model);
+    char gpus[1024] = "";
+    const ingot_device_info *device;
+    for (int i = 1; (device = ingot_model_device(model, i)); i++) {
         snprintf(gpus + strlen(gpus), sizeof gpus - strlen(gpus), "%s%s", *gpus ? ", " : "",
                  device->description);
     }
     set_text(row, "version", INGOT_VERSION);
-    set_text(row, "cpu_info", cpu);
+    set_text(row, "cpu_info", ingot_model_device(model, 0)->description);
     set_text(row, "gpu_info", gpus);
     set_text(row, "backends", ingot_backend_names());
     set_text(row, "devices", info->devices);
@@ -72,7 +65,7 @@ static void set_setting(json_t *row, const runner *self) {
         snprintf(shares + strlen(shares), sizeof shares - strlen(shares), "%s%g", i ? "/" : "",
                  options->shares[i]);
     }
-    set_hardware(row, info);
+    set_hardware(row, self->model);
     set_text(row, "model_filename", self->setting->model);
     set_text(row, "model_type", info->architecture);
     set_integer(row, "model_size", (double)info->weight_bytes);
@@ -87,7 +80,7 @@ static void set_setting(json_t *row, const runner *self) {
     set_integer(row, "main_gpu", options->main_gpu);
     set_text(row, "tensor_split", shares);
     set_integer(row, "fallback_ops", info->fallback_ops);
-    set(row, "picks", json_boolean(self->plan->picks));
+    set_integer(row, "picks", self->picks);
 }
 
 static void set_test(json_t *row, const bench_test *test) {

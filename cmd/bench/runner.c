@@ -33,6 +33,11 @@ static void refuse_fallback(const runner *self) {
     }
 }
 
+static bool has_logits_on_gpu(const ingot_model *model) {
+    const char *name = ingot_model_op(model, ingot_model_op_count(model) - 1).device;
+    return strcmp(name, "cpu") && strcmp(name, "ref");
+}
+
 void runner_load(runner *self, const bench_plan *plan, const bench_setting *setting,
                  footprint empty) {
     *self = (runner){.plan = plan, .setting = setting, .memory = empty};
@@ -44,6 +49,7 @@ void runner_load(runner *self, const bench_plan *plan, const bench_setting *sett
     footprint_end(&self->memory);
     self->load_peak = self->memory.peak;
     refuse_fallback(self);
+    self->picks = plan->picks >= 0 ? plan->picks : has_logits_on_gpu(self->model);
 
     self->seconds = cli_allocate((size_t)plan->repetitions, sizeof(double));
     self->first_token_seconds = cli_allocate((size_t)plan->repetitions, sizeof(double));
@@ -67,8 +73,8 @@ static void step(runner *self, int span_count, int token_count, int output_count
     check(self, ingot_session_step(self->session, self->spans, span_count, &error), &error);
     for (int row = 0; row < output_count; row++) {
         ingot_picks picks;
-        bool ok = self->plan->picks ? ingot_session_picks(self->session, row, &picks, &error)
-                                    : ingot_session_logits(self->session, row, &error) != NULL;
+        bool ok = self->picks ? ingot_session_picks(self->session, row, &picks, &error)
+                              : ingot_session_logits(self->session, row, &error) != NULL;
         check(self, ok, &error);
     }
 }
@@ -150,9 +156,8 @@ static void warm_up(runner *self, double shortest, double longest) {
 
 static void create_session(runner *self, bool profile) {
     const bench_test *test = self->test;
-    ingot_session_options options = {.capacity = self->setting->options.capacity,
-                                     .picks = self->plan->picks,
-                                     .profile = profile};
+    ingot_session_options options = {
+        .capacity = self->setting->options.capacity, .picks = self->picks, .profile = profile};
     options.capacity.context = MAX_OF(self->plan->context, plan_test_length(test));
     options.capacity.sequences = test->sequences;
     ingot_error error;

@@ -9,6 +9,7 @@ typedef struct {
     const bench_plan *plan;
     const bench_setting *setting;
     ingot_model *model;
+    int picks; /* tokens fetched from each output row; 0 is the whole row */
     double load_seconds;
     double bandwidth; /* 0 until a test needs it; NAN where it cannot be measured */
     footprint memory;

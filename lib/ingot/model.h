@@ -79,6 +79,9 @@ typedef struct {
 
 const ingot_model_info *ingot_model_describe(const ingot_model *model);
 
+/* The devices that were opened for it: the host at 0, and then the GPUs. NULL past the last. */
+const ingot_device_info *ingot_model_device(const ingot_model *model, int index);
+
 /* The most that a session of this capacity can take for caches, state and activations. */
 uint64_t ingot_model_session_bytes(const ingot_model *model, const ingot_capacity *capacity);
 

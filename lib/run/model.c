@@ -125,6 +125,10 @@ const ingot_gguf *ingot_model_file(const ingot_model *model) { return model->fil
 
 const ingot_model_info *ingot_model_describe(const ingot_model *model) { return &model->info; }
 
+const ingot_device_info *ingot_model_device(const ingot_model *model, int index) {
+    return index < model->devices.count ? &model->devices.items[index]->info : NULL;
+}
+
 int ingot_model_op_count(const ingot_model *model) { return (int)model->graph.op_count; }
 
 ingot_op_info ingot_model_op(const ingot_model *model, int index) {
