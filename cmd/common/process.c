@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -49,7 +50,15 @@ static void prepare_signals(void) {
     sigaction(SIGBUS, &(struct sigaction){.sa_handler = on_bus_error}, NULL);
 }
 
+/* Jansson's parser drops bytes when its buffer cannot grow, and carries on. */
+static void *allocate_for_json(size_t size) {
+    void *memory = malloc(size);
+    if (!memory) cli_die("out of memory: %zu bytes needed", size);
+    return memory;
+}
+
 void cli_prepare_process(void) {
+    json_set_alloc_funcs(allocate_for_json, free);
     occupy_closed_streams();
     /* One write for each line, so that the messages of parallel jobs do not interleave. */
     static char line[BUFSIZ];

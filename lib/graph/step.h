@@ -35,8 +35,9 @@ typedef struct {
 /* Consecutive tokens of one sequence. No sequence has two spans in a step. */
 typedef struct {
     int32_t first, count;
-    int32_t slot;                 /* of its recurrent state */
-    int32_t pages_at[POOL_COUNT]; /* in words; entry i is the page of positions from PAGE_TOKENS × i */
+    int32_t slot; /* of its recurrent state */
+    int32_t
+        pages_at[POOL_COUNT]; /* in words; entry i is the page of positions from PAGE_TOKENS × i */
 } step_span;
 
 static inline const int32_t *step_words(const step_header *step, int32_t at) {
