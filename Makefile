@@ -36,8 +36,10 @@ $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(CPPFLAGS) $(CFLAGS) $(INGOT_CFLAGS) $(call flags_of,$<) -MMD -MP -c $< -o $@
 
+# The analyser's deep mode takes several times as long as the whole build.
+ANALYSER_FLAGS := -Xclang -analyzer-config -Xclang mode=shallow,max-nodes=20000
 tidy/%.c:
-	@clang-tidy --quiet $*.c -- $(INGOT_CFLAGS) $(call flags_of,$*.c) 2>/dev/null
+	@clang-tidy --quiet $*.c -- $(INGOT_CFLAGS) $(call flags_of,$*.c) $(ANALYSER_FLAGS) 2>/dev/null
 
 # Choosing other backends changes DEFINES, which only these files read.
 $(call object,$(wildcard backends/*.c)): $(BUILD)/defines

@@ -36,8 +36,8 @@ typedef struct {
 typedef struct {
     int32_t first, count;
     int32_t slot; /* of its recurrent state */
-    int32_t
-        pages_at[POOL_COUNT]; /* in words; entry i is the page of positions from PAGE_TOKENS × i */
+    /* In words. Entry i is the page of positions from PAGE_TOKENS × i. */
+    int32_t pages_at[POOL_COUNT];
 } step_span;
 
 static inline const int32_t *step_words(const step_header *step, int32_t at) {

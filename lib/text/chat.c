@@ -11,8 +11,13 @@ enum {
     LARGEST_SOURCE = 1 << 20,
     PARSE_DEPTH = 256,
     RENDER_DEPTH = 1024,
+#ifdef INGOT_FUZZING /* an endless template would take up the fuzzer's time */
+    BASE_STEPS = 30000,
+    BASE_MEMORY = 1 << 20,
+#else
     BASE_STEPS = 30000000,
     BASE_MEMORY = 384 << 20,
+#endif
     ALLOWANCE_PER_INPUT_BYTE = 256,
     MESSAGE_OVERHEAD = 32 /* what a message would add to its size as JSON */
 };

@@ -6,7 +6,12 @@
 
 #include "text/jinja/value.h"
 
-enum { BLOCK_SIZE = 64 << 10, CHARACTERS_PER_STEP = 8 };
+#ifdef INGOT_FUZZING
+enum { BLOCK_SIZE = 8 }; /* each allocation has its own block, whose bounds the sanitizer sees */
+#else
+enum { BLOCK_SIZE = 64 << 10 };
+#endif
+enum { CHARACTERS_PER_STEP = 8 };
 
 struct jinja_block {
     struct jinja_block *next;
