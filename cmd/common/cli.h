@@ -61,6 +61,13 @@ const cli_option *cli_find_program_option(const char *name);
 bool cli_set_option(const cli_option *option, const char *value, ingot_error *error);
 /* Whether the command line set the target of the option with this name. */
 bool cli_was_given(const char *name);
+/* Makes cli_was_given true of an option that was set from elsewhere. */
+void cli_mark_given(const cli_option *option);
+/* The name in the program's tables nearest a mistyped key, without dashes; empty if none is near.
+ */
+ingot_text cli_nearest_key(const cli_program *program, const char *key);
+/* Whether `value` is one of "on|off|auto", in any case. */
+bool cli_is_among(const char *value, const char *choices);
 
 void cli_list_add(cli_list *list, const char *item);
 /* Zero-filled memory, or death. */

@@ -87,3 +87,8 @@ ingot_text cli_nearest_name(const cli_program *program, const cli_option *builti
     }
     return nearest;
 }
+
+ingot_text cli_nearest_key(const cli_program *program, const char *key) {
+    const ingot_text nearest = cli_nearest_name(program, NULL, ingot_text_of(key));
+    return nearest.size ? without_dashes(nearest) : nearest;
+}

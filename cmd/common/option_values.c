@@ -42,7 +42,7 @@ const cli_option *cli_find_option(const cli_option *table, const char *name) {
     return NULL;
 }
 
-static bool is_among(const char *value, const char *choices) {
+bool cli_is_among(const char *value, const char *choices) {
     for (const char *at = choices; *at; at += strspn(at, "|")) {
         const size_t size = strcspn(at, "|");
         if (size == strlen(value) && !strncasecmp(at, value, size)) return true;
@@ -52,8 +52,8 @@ static bool is_among(const char *value, const char *choices) {
 }
 
 static bool parse_truth(const char *value, bool *truth, ingot_error *error) {
-    *truth = !value || is_among(value, "true|on|yes|1|enabled");
-    return *truth || is_among(value, "false|off|no|0|disabled") ||
+    *truth = !value || cli_is_among(value, "true|on|yes|1|enabled");
+    return *truth || cli_is_among(value, "false|off|no|0|disabled") ||
            FAIL(error, "'%s' is neither true nor false", value);
 }
 
@@ -107,7 +107,7 @@ bool cli_set_option(const cli_option *option, const char *value, ingot_error *er
     case CLI_STRING: *(const char **)option->target = value; return true;
     case CLI_LIST: cli_list_add(option->target, value); return true;
     case CLI_ASSUMED:
-        return (option->argument ? is_among(value, option->argument) : truth) ||
+        return (option->argument ? cli_is_among(value, option->argument) : truth) ||
                FAIL(error, "'%s' is not supported; ingot always works as with %s", value,
                     option->argument ? option->argument : "true");
     case CLI_NEEDLESS: return true;

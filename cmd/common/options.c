@@ -25,6 +25,7 @@ typedef struct {
 static cli_program current;
 static option_use *uses;
 static size_t use_count;
+static cli_list given_targets;
 /* Lasts as long as the program, like argv. */
 static cli_list positional;
 
@@ -38,11 +39,13 @@ const cli_option *cli_find_program_option(const char *name) {
 
 bool cli_was_given(const char *name) {
     const cli_option *option = cli_find_program_option(name);
-    for (size_t i = 0; option && i < use_count; i++) {
-        if (uses[i].option->target == option->target) return true;
+    for (size_t i = 0; option && i < given_targets.count; i++) {
+        if (given_targets.items[i] == option->target) return true;
     }
     return false;
 }
+
+void cli_mark_given(const cli_option *option) { cli_list_add(&given_targets, option->target); }
 
 static _Noreturn void refuse_unknown(const char *typed) {
     const ingot_text nearest = cli_nearest_name(&current, builtin_table, ingot_text_of(typed));
@@ -67,6 +70,7 @@ static int take_option(char **words) {
     ingot_error error;
     if (!cli_set_option(option, value, &error)) cli_usage_error("%s: %s", name, error.message);
     uses[use_count++] = (option_use){option, words[0], value};
+    cli_mark_given(option);
     return takes_next;
 }
 

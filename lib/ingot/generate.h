@@ -12,6 +12,9 @@ enum { INGOT_MAX_DRAFT = 32 };
 
 typedef struct {
     ingot_capacity capacity; /* `sequences` requests are in flight; `outputs` is not read */
+    /* The best tokens that each step finds on the device; 0 is INGOT_MAX_PICKS. It limits a
+     * request's alternatives, and otherwise changes only the speed. See ingot_request_picks. */
+    int picks;
     /* Above 0, each step also checks up to this many guessed tokens of each request. */
     int draft_tokens;
     /* What guesses. NULL copies what followed the last tokens where they occurred before. */
@@ -50,6 +53,12 @@ typedef struct {
     bool separates_reasoning;
 } ingot_request;
 
+/* The fewest picks with which this request seldom needs a whole row of logits. */
+int ingot_request_picks(const ingot_request *request);
+
+/* If `prompt` ends by opening a reasoning block, the marker that closes it; else empty. */
+ingot_text ingot_open_reasoning_closer(ingot_text prompt);
+
 typedef enum {
     INGOT_UNFINISHED,
     INGOT_FINISHED_STOP,   /* at an end token or a stop string */
@@ -73,9 +82,13 @@ typedef struct {
     /* For each token: its own, then the request's alternatives, best first. */
     ingot_logprob *logprobs;
     int logprobs_per_token;
-    bool breaks_grammar; /* it finished before its text was a whole text of the grammar */
-    int reused_tokens;   /* of the prompt, found already evaluated */
+    bool breaks_grammar;  /* it finished before its text was a whole text of the grammar */
+    int reused_tokens;    /* of the prompt, found already evaluated */
+    int evaluated_tokens; /* of the prompt, so far; the reused ones count */
+    int sampled_tokens;   /* an end token counts */
     int drafted_tokens, accepted_tokens;
+    /* From taking a sequence to the first token, and from there to the latest. */
+    double prompt_seconds, generation_seconds;
     ingot_error error; /* for INGOT_FINISHED_ERROR */
 } ingot_completion;
 

@@ -39,6 +39,9 @@ typedef struct {
 
 ingot_sampling ingot_default_sampling(void);
 
+/* The fewest picks with which ingot_sample_picks seldom fails to settle a choice. */
+int ingot_sampling_picks(const ingot_sampling *settings);
+
 /* One sequence's sampling state. Its choices depend only on the settings, the tokens so far and
  * the logits. It borrows the tokenizer, which may be NULL, and the arrays of the settings. */
 typedef struct ingot_sampler ingot_sampler;

@@ -93,6 +93,17 @@ static size_t deciding_count(const ingot_sampler *sampler) {
     return settings->top_k < sampler->vocabulary ? (size_t)settings->top_k : 0;
 }
 
+int ingot_sampling_picks(const ingot_sampling *settings) {
+    enum { SPARE_FOR_END_TOKENS = 2 };
+    if (settings->bias_count || sample_has_penalties(settings)) return INGOT_MAX_PICKS;
+    const bool is_greedy = settings->temperature <= 0;
+    if (!is_greedy && (settings->top_k <= 0 || settings->top_k >= INGOT_MAX_PICKS)) {
+        return INGOT_MAX_PICKS;
+    }
+    const int spare = settings->ignore_eos ? SPARE_FOR_END_TOKENS : 0;
+    return MIN_OF((is_greedy ? 1 : settings->top_k) + spare, INGOT_MAX_PICKS);
+}
+
 /* The logits as the adjustments and the grammar leave them. */
 static const float *adjusted_row(ingot_sampler *sampler, const float *logits, ingot_error *error) {
     if (!sampler->adjustments && !sampler->matcher) return logits;

@@ -46,6 +46,7 @@ struct ingot_sampler {
 };
 
 /* sample_adjust.c */
+bool sample_has_penalties(const ingot_sampling *settings);
 bool sample_prepare_biases(ingot_sampler *sampler, ingot_error *error);
 bool sample_prepare_penalties(ingot_sampler *sampler, ingot_error *error);
 float sample_adjust(const ingot_sampler *sampler, int32_t id, float logit);

@@ -18,6 +18,10 @@ static bool has_dry(const ingot_sampling *settings) {
     return settings->dry_window && settings->dry_multiplier > 0 && settings->dry_base >= 1;
 }
 
+bool sample_has_penalties(const ingot_sampling *settings) {
+    return has_penalties(settings) || has_dry(settings);
+}
+
 static sample_adjustment *adjustment_of(ingot_sampler *sampler, int32_t id, ingot_error *error) {
     sample_adjustment *adjustment = &sampler->adjustments[id];
     if (!adjustment->is_listed && !ingot_tokens_append(&sampler->adjusted, &id, 1, error)) {
@@ -42,7 +46,7 @@ static bool add_bias(ingot_sampler *sampler, int32_t id, float bias, ingot_error
 bool sample_prepare_biases(ingot_sampler *sampler, ingot_error *error) {
     const ingot_sampling *settings = &sampler->settings;
     const bool bans_ends = settings->ignore_eos && sampler->tokenizer;
-    if (!settings->bias_count && !bans_ends && !has_penalties(settings) && !has_dry(settings)) {
+    if (!settings->bias_count && !bans_ends && !sample_has_penalties(settings)) {
         return true;
     }
     sampler->adjustments =

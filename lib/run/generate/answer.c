@@ -138,6 +138,17 @@ static bool look_for_opener(answer_builder *answer, ingot_error *error) {
     return may_open || decide_on_text(answer, error);
 }
 
+ingot_text ingot_open_reasoning_closer(ingot_text prompt) {
+    const size_t end = size_without_trailing_space(prompt);
+    for (size_t i = 0; i < COUNT_OF(blocks); i++) {
+        const size_t size = strlen(blocks[i].opener);
+        if (size <= end && !memcmp(prompt.data + end - size, blocks[i].opener, size)) {
+            return ingot_text_of(blocks[i].closer);
+        }
+    }
+    return ingot_text_of("");
+}
+
 bool answer_start(answer_builder *answer, ingot_error *error) {
     enum { TAIL_TOKENS = 32 };
     const ingot_request *request = answer->request;
@@ -151,15 +162,8 @@ bool answer_start(answer_builder *answer, ingot_error *error) {
     const bool ok =
         ingot_detokenize(answer->tokenizer, request->prompt + request->prompt_count - count, count,
                          true, &tail, error);
-    const size_t end = size_without_trailing_space(text_of(&tail));
-    for (size_t i = 0; ok && i < COUNT_OF(blocks); i++) {
-        const size_t size = strlen(blocks[i].opener);
-        if (*blocks[i].closer && size <= end &&
-            !memcmp(tail.data + end - size, blocks[i].opener, size)) {
-            answer->phase = ANSWER_REASONING;
-            answer->closer = ingot_text_of(blocks[i].closer);
-        }
-    }
+    answer->closer = ingot_open_reasoning_closer(text_of(&tail));
+    if (answer->closer.size) answer->phase = ANSWER_REASONING;
     ingot_bytes_free(&tail);
     return ok;
 }

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "base/error.h"
 #include "base/memory.h"
@@ -20,8 +21,9 @@ static bool prepare(ingot_generator *generator, ingot_model *model,
         return FAIL(error, "a draft has up to %d tokens", INGOT_MAX_DRAFT);
     }
     const ingot_model_info *info = ingot_model_describe(model);
+    generator->picks = MIN_OF(options->picks ? options->picks : INGOT_MAX_PICKS, info->vocabulary);
     ingot_session_options session = {.capacity = ingot_generator_capacity(options),
-                                     .picks = MIN_OF(INGOT_MAX_PICKS, info->vocabulary)};
+                                     .picks = generator->picks};
     session.capacity.sequences += info->is_recurrent;
     generator->session = ingot_session_create(model, &session, error);
     if (!generator->session) return false;
@@ -125,6 +127,7 @@ static bool take_rows(ingot_generator *generator, const ingot_span *span, int fi
     generator_job *job = slot->job;
     const int guesses = MAX_OF(span->outputs - 1, 0);
     slot->evaluated += (size_t)(span->count - guesses);
+    job->completion.evaluated_tokens = (int)MIN_OF(slot->evaluated, job->request.prompt_count);
     int accepted = 0;
     for (int i = 0; i < span->outputs; i++) {
         if (!job_advance(job, first_row + i, error)) return false;
@@ -143,11 +146,19 @@ static bool take_rows(ingot_generator *generator, const ingot_span *span, int fi
     return true;
 }
 
+static void read_clock(ingot_generator *generator) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    generator->now = (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
 bool ingot_generator_step(ingot_generator *generator, ingot_error *error) {
+    read_clock(generator);
     if (!place_jobs(generator, error) || !draft_guess(generator, error)) return false;
     const step_size size = build_step(generator);
     if (!size.spans) return true;
     if (!ingot_session_step(generator->session, generator->spans, size.spans, error)) return false;
+    read_clock(generator);
     for (int i = 0, row = 0; i < size.spans; row += generator->spans[i++].outputs) {
         if (!take_rows(generator, &generator->spans[i], row, error)) return false;
     }

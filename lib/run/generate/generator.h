@@ -14,6 +14,7 @@ typedef struct generator_job {
     answer_builder answer;
     ingot_sampler *sampler;
     size_t logprob_capacity;
+    double placed_at;                      /* by the generator's clock */
     generator_slot *slot;                  /* NULL while it waits, and once it has finished */
     struct generator_job *previous, *next; /* among the unfinished jobs, oldest first */
 } generator_job;
@@ -36,7 +37,8 @@ struct generator_slot {
 struct ingot_generator {
     const ingot_tokenizer *tokenizer;
     ingot_session *session;
-    int vocabulary, context, batch, outputs;
+    int vocabulary, context, batch, outputs, picks;
+    double now; /* read before and after each evaluation */
 
     generator_slot *slots;
     int slot_count;

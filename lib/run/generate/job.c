@@ -51,11 +51,17 @@ static bool check_request(const ingot_generator *generator, const ingot_request 
         return FAIL(error, "the prompt has %zu tokens, but the context holds %d",
                     request->prompt_count, generator->context);
     }
-    const int most = MIN_OF(INGOT_MAX_PICKS, generator->vocabulary);
+    const int most = generator->picks;
     if (request->wants_logprobs && (request->alternatives < 0 || request->alternatives > most)) {
         return FAIL(error, "log-probabilities list up to %d alternatives", most);
     }
     return true;
+}
+
+int ingot_request_picks(const ingot_request *request) {
+    const int picks = request->grammar ? INGOT_MAX_PICKS : ingot_sampling_picks(&request->sampling);
+    return request->wants_logprobs ? MIN_OF(MAX_OF(picks, request->alternatives), INGOT_MAX_PICKS)
+                                   : picks;
 }
 
 static bool start(generator_job *job, ingot_error *error) {
@@ -146,6 +152,13 @@ static ingot_finish add_token(generator_job *job, const choice *made) {
     return is_at_length(job) ? INGOT_FINISHED_LENGTH : INGOT_UNFINISHED;
 }
 
+static void count_sample(generator_job *job) {
+    ingot_completion *completion = &job->completion;
+    const double elapsed = job->generator->now - job->placed_at;
+    if (!completion->sampled_tokens++) completion->prompt_seconds = elapsed;
+    completion->generation_seconds = elapsed - completion->prompt_seconds;
+}
+
 bool job_advance(generator_job *job, int row, ingot_error *error) {
     ingot_session *session = job->generator->session;
     choice made = {0};
@@ -156,6 +169,7 @@ bool job_advance(generator_job *job, int row, ingot_error *error) {
         if (!made.logits) return false;
         ok = ingot_sample(job->sampler, made.logits, &made.token, &job->completion.error);
     }
+    count_sample(job);
     const ingot_finish reason = ok ? add_token(job, &made) : INGOT_FINISHED_ERROR;
     if (reason != INGOT_UNFINISHED) finish(job, reason);
     return true;

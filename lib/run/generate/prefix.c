@@ -101,6 +101,7 @@ bool prefix_place(generator_job *job, ingot_error *error) {
     target->draft_limit = 2;
     target->job = job;
     job->slot = target;
+    job->placed_at = generator->now;
     job->completion.reused_tokens = (int)target->evaluated;
     return ingot_tokens_append(&target->tokens, job->request.prompt, job->request.prompt_count,
                                error);

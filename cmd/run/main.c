@@ -1,0 +1,83 @@
+/* ingot-run: a model as a Unix filter. */
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "run/stream.h"
+
+enum { DEFAULT_PARALLEL = 16 };
+
+/* A terminal, /dev/null and a closed stream hold no prompt. */
+static bool is_input_piped(void) {
+    struct stat status;
+    return !fstat(STDIN_FILENO, &status) && !S_ISCHR(status.st_mode) &&
+           (fcntl(STDIN_FILENO, F_GETFL) & O_ACCMODE) != O_WRONLY;
+}
+
+/* Its data is NULL where there is none. */
+static ingot_bytes read_prompt(const run_options *options) {
+    ingot_bytes prompt = prompt_from_options(options);
+    if (options->prompt || options->prompt_file || options->interactive || !is_input_piped()) {
+        return prompt;
+    }
+    ingot_bytes piped = cli_read_text("-");
+    if (piped.size) prompt_join(&prompt, (ingot_text){piped.data, piped.size});
+    ingot_bytes_free(&piped);
+    return prompt;
+}
+
+static int print_prompt(run_engine *engine, conversation said) {
+    rendered_prompt prompt = {0};
+    ingot_error error;
+    CLI_CHECK(prompt_render(engine, &given_settings, said, &prompt, &error), &error);
+    if (prompt.text.size) {
+        stream_text(stdout, isatty(STDOUT_FILENO),
+                    (ingot_text){prompt.text.data, prompt.text.size});
+    }
+    prompt_free(&prompt);
+    return EXIT_SUCCESS;
+}
+
+static int answer(run_engine *engine, conversation said) {
+    const run_options *options = engine->options;
+    run_task task = {.settings = given_settings};
+    ingot_error error;
+    if (options->tokens_file) {
+        if (task.settings.system) cli_usage_error("-sys needs text, not --tokens");
+        task.prompt = cli_read_tokens(options->tokens_file);
+    } else {
+        CLI_CHECK(task_set_prompt(&task, engine, said, &error), &error);
+    }
+    CLI_CHECK(task_prepare(&task, engine, settings_seed(&task.settings), &error), &error);
+    const int parallel = options->parallel ? options->parallel : DEFAULT_PARALLEL;
+    engine_start(engine, MIN_OF(task.settings.count, parallel), ingot_request_picks(&task.request));
+
+    int status = EXIT_SUCCESS;
+    for (int i = 0; i < task.settings.count; i++) {
+        CLI_CHECK(stream_completion(engine, &task, i, &error), &error);
+        /* JSON carries its own flag. */
+        if (task.completions[i]->breaks_grammar && !options->json) status = EXIT_CHECK_FAILED;
+        ingot_completion_free(task.completions[i]);
+        task.completions[i] = NULL;
+    }
+    task_free(&task);
+    return status;
+}
+
+int main(int argc, char **argv) {
+    const run_options *options = options_parse(argc, argv);
+    if (options->batch_file || options->interactive)
+        cli_usage_error("batches and chat are not supported");
+    static run_engine engine;
+    engine_open(&engine, options);
+    ingot_bytes prompt = options->tokens_file ? (ingot_bytes){0} : read_prompt(options);
+    const ingot_text text = {prompt.data, prompt.size};
+    if (!prompt.data && !options->tokens_file) cli_usage_error("no prompt given; see --help");
+    const conversation said = {&text, 1, NULL};
+    const int status = options->print_prompt ? print_prompt(&engine, said) : answer(&engine, said);
+    ingot_bytes_free(&prompt);
+    engine_close(&engine);
+    return cli_finish(status);
+}

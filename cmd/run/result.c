@@ -1,0 +1,77 @@
+#include "run/result.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Enough digits to give back every float. */
+enum { FLOAT_DIGITS = 9 };
+
+static void append(json_t *array, json_t *item) {
+    if (json_array_append_new(array, item)) cli_die("out of memory");
+}
+
+static void set(json_t *object, const char *key, json_t *value) {
+    if (json_object_set_new(object, key, value)) cli_die("out of memory");
+}
+
+static json_t *logprob_entry(const run_engine *engine, ingot_logprob entry) {
+    const ingot_text text =
+        engine->tokenizer ? ingot_token_bytes(engine->tokenizer, entry.token) : (ingot_text){"", 0};
+    json_t *bytes = json_array();
+    for (size_t i = 0; i < text.size; i++) append(bytes, json_integer((uint8_t)text.data[i]));
+    char rounded[32];
+    snprintf(rounded, sizeof rounded, "%.*g", FLOAT_DIGITS, entry.logprob);
+    return json_pack("{sisosfso}", "id", entry.token, "token", cli_json_text(text), "logprob",
+                     strtod(rounded, NULL), "bytes", bytes);
+}
+
+json_t *result_logprobs(const run_engine *engine, const ingot_completion *completion) {
+    json_t *tokens = json_array();
+    const size_t width = (size_t)completion->logprobs_per_token;
+    for (size_t i = 0; i < completion->tokens.count; i++) {
+        const ingot_logprob *row = completion->logprobs + i * width;
+        json_t *token = logprob_entry(engine, row[0]), *best = json_array();
+        for (size_t rank = 1; rank < width; rank++) append(best, logprob_entry(engine, row[rank]));
+        set(token, "top_logprobs", best);
+        append(tokens, token);
+    }
+    return tokens;
+}
+
+json_t *result_text(const ingot_bytes *bytes) {
+    return cli_json_text((ingot_text){bytes->data, bytes->size});
+}
+
+const char *result_finish_reason(const ingot_completion *completion) {
+    return completion->finish == INGOT_FINISHED_STOP ? "stop" : "length";
+}
+
+json_t *result_add(json_t *object, const run_engine *engine, const run_task *task, int index) {
+    const ingot_completion *completion = task->completions[index];
+    json_t *ids = json_array();
+    for (size_t i = 0; i < completion->tokens.count; i++) {
+        append(ids, json_integer(completion->tokens.ids[i]));
+    }
+    set(object, "text", result_text(&completion->text));
+    set(object, "reasoning", result_text(&completion->reasoning));
+    set(object, "tokens", ids);
+    set(object, "prompt_tokens", json_integer((json_int_t)task->prompt.count));
+    set(object, "completion_tokens", json_integer((json_int_t)completion->tokens.count));
+    set(object, "finish_reason", json_string(result_finish_reason(completion)));
+    set(object, "seed", json_integer((json_int_t)task->request.sampling.seed + index));
+    set(object, "index", json_integer(index));
+    if (completion->breaks_grammar) set(object, "incomplete", json_true());
+    if (task->request.wants_logprobs) set(object, "logprobs", result_logprobs(engine, completion));
+    return object;
+}
+
+void result_append_line(ingot_bytes *lines, json_t *object, size_t flags) {
+    char *text = json_dumps(object, flags | JSON_REAL_PRECISION(15));
+    json_decref(object);
+    if (!text) cli_die("out of memory");
+    ingot_error error;
+    CLI_CHECK(ingot_bytes_append(lines, text, strlen(text), &error) &&
+                  ingot_bytes_append(lines, "\n", 1, &error),
+              &error);
+    free(text);
+}
