@@ -19,6 +19,8 @@ typedef struct {
     int op; /* as ingot_model_op numbers them */
     const float *rows;
     int row_count, width;
+    /* Point *replacement at as many floats, and later ops read those in place of `rows`. */
+    const float **replacement;
 } ingot_trace;
 
 typedef struct {

@@ -92,6 +92,11 @@ bool session_observe(ingot_session *session, int index, ingot_error *error) {
     if (!options->trace) return true;
     rows_view out;
     if (!view(session, node, node->out, 0, &out, error)) return false;
-    options->trace(options->context, &(ingot_trace){index, out.floats, out.count, (int)out.width});
-    return true;
+    const float *replacement = NULL;
+    options->trace(options->context,
+                   &(ingot_trace){index, out.floats, out.count, (int)out.width, &replacement});
+    const workspace *space = &session->workspaces[node->device];
+    return !replacement ||
+           space->device->backend->write(space->device, space->values[node->out.value].buffer, 0,
+                                         replacement, sizeof(float) * out.count * out.width, error);
 }
