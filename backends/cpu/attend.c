@@ -13,11 +13,7 @@ enum {
     TILE_QUERIES = 48,
     MOST_SPLIT_TOKENS = 8
 };
-
-/* A query's result so far is `values` / `total`, both weighted by exp(score - top). */
-typedef struct {
-    float top, total; /* total is 0 if it has seen nothing */
-} weighing;
+_Static_assert(PAGE_TOKENS % SHARE_STEP == 0, "scores are padded to whole pages");
 
 typedef struct {
     cpu_worker *worker;
@@ -28,7 +24,7 @@ typedef struct {
     int value_stride;  /* the value width, rounded up to whole panels */
     float *queries;    /* [chunk][query][FLOAT_STRIDE] */
     float *scores;     /* [query][FLOAT_STRIDE] */
-    float *values;     /* [query][value_stride], of one segment */
+    softmax_rows sum, segment; /* a row for each query */
     float *decoded[2]; /* a page in floats: by token, and by column */
 } attention;
 
@@ -43,6 +39,12 @@ typedef struct {
 
 static int span_tiles(const attention *work, const step_span *span) {
     return DIVIDE_UP(span->count * work->group, TILE_QUERIES);
+}
+
+/* By the token at position end - 1. */
+static int first_seen(const attention *work, int end) {
+    const int window = work->node->attend.window;
+    return window ? MAX_OF(0, end - window) : 0;
 }
 
 /* Describes tile `index` of a cache head, and gathers its queries. */
@@ -62,7 +64,7 @@ static void open_tile(const attention *work, int kv_head, int index, tile *out) 
         const int end = step_tokens(step)[row].position + 1;
         out->queries[i].row = row;
         out->queries[i].head = head;
-        out->queries[i].first = attend->window ? MAX_OF(0, end - attend->window) : 0;
+        out->queries[i].first = first_seen(work, end);
         out->queries[i].end = out->end = end;
         if (i == 0) out->first = out->queries[i].first;
         const float *q = ref_head(ref, attend->q, row, head, width);
@@ -96,7 +98,7 @@ static void score_page(const attention *work, const tile *part, int position, co
                     width);
         kernels->transpose(work->decoded[0], width * sizeof(float),
                            ROUND_UP(tokens, kernels->panel_rows), width, work->decoded[1],
-                           PAGE_TOKENS * sizeof(float), 0);
+                           PAGE_TOKENS * sizeof(float));
         keys = (const uint8_t *)work->decoded[1];
         kind = FLOAT_32;
     }
@@ -146,47 +148,44 @@ static void weigh_page(const attention *work, const tile *part, int position, bo
                              .depth = tokens,
                              .input = work->scores + position % SEGMENT,
                              .rows = part->count,
-                             .sums = work->values + at,
+                             .sums = work->segment.values + at,
                              .sum_stride = work->value_stride,
                              .accumulate = accumulate,
                              .ahead = (ptrdiff_t)((uintptr_t)next - (uintptr_t)values)});
     }
 }
 
-/* Turns a query's scores for positions [first, end) into shares, with 0 for those it cannot see. */
-static weighing share_scores(const attention *work, const tile *part, int query, int first,
-                             int end) {
-    const cpu_kernels *kernels = work->worker->kernels;
+/* Completes a query's scores for positions [first, end), with -inf for those it cannot see. */
+static void adjust_scores(const attention *work, const tile *part, int query, int first, int end) {
     const attend_op *attend = &work->node->attend;
-    const int from = MIN_OF(end, MAX_OF(first, part->queries[query].first));
-    const int count = MAX_OF(0, MIN_OF(end, part->queries[query].end) - from);
-    float *all = work->scores + query * FLOAT_STRIDE + first % SEGMENT,
-          *seen = all + (from - first);
-    if (from > first) memset(all, 0, (from - first) * sizeof(float));
-    if (from + count < end) memset(seen + count, 0, (end - from - count) * sizeof(float));
-    if (count == 0) return (weighing){0};
+    const int from = MIN_OF(end, MAX_OF(first, part->queries[query].first)) - first;
+    const int to = MAX_OF(from, MIN_OF(end, part->queries[query].end) - first);
+    float *scores = work->scores + query * FLOAT_STRIDE + first % SEGMENT;
     if (attend->softcap != 0)
-        kernels->map(ACT_NONE, attend->softcap, seen, NULL, NULL, seen, count);
-    for (int i = 0; attend->slopes && i < count; i++) {
-        const int distance = part->queries[query].end - 1 - (from + i);
-        seen[i] -= ref_floats(attend->slopes)[part->queries[query].head] * (float)distance;
+        work->worker->kernels->map(ACT_NONE, attend->softcap, scores + from, NULL, NULL,
+                                   scores + from, to - from);
+    for (int i = from; attend->slopes && i < to; i++) {
+        const int distance = part->queries[query].end - 1 - (first + i);
+        scores[i] -= ref_floats(attend->slopes)[part->queries[query].head] * (float)distance;
     }
-    const float top = kernels->largest(seen, count);
-    return (weighing){top, kernels->exponentials(seen, top, seen, count)};
+    for (int i = 0; i < from; i++) scores[i] = -INFINITY;
+    for (int i = to; i < end - first; i++) scores[i] = -INFINITY;
 }
 
-/* Leaves each query's result for one segment in work->values and `weighings`. */
-static void attend_segment(const attention *work, const tile *part, int segment,
-                           weighing *weighings) {
+/* Leaves each query's result for one segment in work->segment. */
+static void attend_segment(const attention *work, const tile *part, int segment) {
     const int first = MAX_OF(segment * SEGMENT, part->first - part->first % PAGE_TOKENS);
     const int end = MIN_OF((segment + 1) * SEGMENT, part->end);
+    const int padded = ROUND_UP(end, PAGE_TOKENS);
     const size_t keys_at = work->layout.keys_at;
     for (int position = first; position < end; position += PAGE_TOKENS) {
         const int next = position + PAGE_TOKENS;
         score_page(work, part, position,
                    next < end ? page_at(work, part, next) + keys_at : page_at(work, part, first));
     }
-    for (int i = 0; i < part->count; i++) weighings[i] = share_scores(work, part, i, first, end);
+    for (int i = 0; i < part->count; i++) adjust_scores(work, part, i, first, padded);
+    work->worker->kernels->share(work->scores + first % SEGMENT, part->count, padded - first,
+                                 &work->segment);
     for (int position = first; position < end; position += PAGE_TOKENS) {
         const int next = position + PAGE_TOKENS < part->end ? position + PAGE_TOKENS : position;
         weigh_page(work, part, position, position > first,
@@ -194,82 +193,79 @@ static void attend_segment(const attention *work, const tile *part, int segment,
     }
 }
 
-static float *result_of(const attention *work, int row, int head) {
-    return ref_head(&work->worker->ref, work->node->out, row, head, work->cache->value_width);
+static softmax_rows rows_from(softmax_rows all, size_t first) {
+    return (softmax_rows){all.tops + first, all.totals + first, all.values + first * all.stride,
+                          all.stride};
 }
 
-static weighing start_result(const attention *work, int head, float *result) {
+static softmax_rows take_rows(arena *from, size_t count, size_t stride) {
+    softmax_rows rows = {.tops = arena_take(from, count, sizeof(float)), .stride = stride};
+    rows.totals = arena_take(from, count, sizeof(float));
+    rows.values = arena_take(from, count, stride * sizeof(float));
+    return rows;
+}
+
+static void start_sum(const attention *work, int query, int head) {
     const weight *sinks = work->node->attend.sinks;
-    memset(result, 0, work->cache->value_width * sizeof(float));
-    return sinks ? (weighing){ref_floats(sinks)[head], 1} : (weighing){-INFINITY, 0};
+    const softmax_rows sum = rows_from(work->sum, query);
+    *sum.tops = sinks ? ref_floats(sinks)[head] : LOWEST_TOP;
+    *sum.totals = sinks ? 1 : 0;
+    memset(sum.values, 0, sum.stride * sizeof(float));
 }
 
-static void merge(const attention *work, weighing *sum, float *result, weighing more,
-                  const float *values) {
-    if (more.total == 0) return;
-    const float kept = more.top > sum->top ? expf(sum->top - more.top) : 1;
-    const float added = more.top > sum->top ? 1 : expf(more.top - sum->top);
-    *sum = (weighing){MAX_OF(sum->top, more.top), sum->total * kept + more.total * added};
-    work->worker->kernels->blend(result, kept, values, added, result, work->cache->value_width);
-}
-
-static void end_result(const attention *work, int row, int head, weighing sum) {
+static void end_sum(const attention *work, int query, int row, int head) {
     const cpu_kernels *kernels = work->worker->kernels;
     const operand gate = work->node->attend.gate;
     const int width = work->cache->value_width;
-    float *result = result_of(work, row, head);
-    kernels->blend(result, 1 / sum.total, NULL, 0, result, width);
+    const softmax_rows sum = rows_from(work->sum, query);
+    float *result = ref_head(&work->worker->ref, work->node->out, row, head, width);
+    kernels->blend(sum.values, 1 / *sum.totals, NULL, 0, result, width);
     if (gate.value)
         kernels->map(ACT_SIGMOID, 0, ref_head(&work->worker->ref, gate, row, head, width), result,
                      NULL, result, width);
 }
 
 static void attend_tile(const attention *work, const tile *part) {
-    weighing sums[TILE_QUERIES], weighings[TILE_QUERIES];
-    float *results[TILE_QUERIES];
-    for (int i = 0; i < part->count; i++) {
-        results[i] = result_of(work, part->queries[i].row, part->queries[i].head);
-        sums[i] = start_result(work, part->queries[i].head, results[i]);
-    }
+    for (int i = 0; i < part->count; i++) start_sum(work, i, part->queries[i].head);
     for (int segment = part->first / SEGMENT; segment * SEGMENT < part->end; segment++) {
-        attend_segment(work, part, segment, weighings);
-        for (int i = 0; i < part->count; i++)
-            merge(work, &sums[i], results[i], weighings[i], work->values + i * work->value_stride);
+        attend_segment(work, part, segment);
+        work->worker->kernels->merge(&work->sum, &work->segment, part->count, work->value_stride);
     }
     for (int i = 0; i < part->count; i++)
-        end_result(work, part->queries[i].row, part->queries[i].head, sums[i]);
+        end_sum(work, i, part->queries[i].row, part->queries[i].head);
 }
 
-/* `weighings` and `values` have an entry for each row, head and segment. */
-static void attend_split(const attention *work, int tiles, weighing *weighings, float *values) {
+/* `parts` has a row for each token, head and segment. */
+static void attend_split(const attention *work, int tiles, softmax_rows parts) {
     cpu_worker *worker = work->worker;
-    const int segments = DIVIDE_UP(worker->ref.work->step->longest, SEGMENT);
-    const int heads = work->node->attend.heads, width = work->cache->value_width;
+    const step_header *step = worker->ref.work->step;
+    const int segments = DIVIDE_UP(step->longest, SEGMENT), heads = work->node->attend.heads;
     tile part;
     for (int item, opened = -1;
          cpu_next_item(worker, work->cache->kv_heads * tiles * segments, &item);) {
         const int index = item / segments, segment = item % segments;
         if (index != opened) open_tile(work, index / tiles, index % tiles, &part);
         opened = index;
-        weighing found[TILE_QUERIES] = {0};
-        if (segment >= part.first / SEGMENT && segment * SEGMENT < part.end)
-            attend_segment(work, &part, segment, found);
+        if (segment < part.first / SEGMENT || segment * SEGMENT >= part.end) continue;
+        attend_segment(work, &part, segment);
         for (int i = 0; i < part.count; i++) {
-            const size_t at =
-                ((size_t)part.queries[i].row * heads + part.queries[i].head) * segments + segment;
-            weighings[at] = found[i];
-            if (found[i].total != 0)
-                memcpy(values + at * width, work->values + i * work->value_stride,
-                       width * sizeof(float));
+            const size_t query = (size_t)part.queries[i].row * heads + part.queries[i].head;
+            const softmax_rows from = rows_from(work->segment, i),
+                               to = rows_from(parts, query * segments + segment);
+            *to.tops = *from.tops;
+            *to.totals = *from.totals;
+            memcpy(to.values, from.values, to.stride * sizeof(float));
         }
     }
     cpu_end_stage(worker);
-    for (int item; cpu_next_item(worker, worker->ref.rows * heads, &item);) {
-        float *result = result_of(work, item / heads, item % heads);
-        weighing sum = start_result(work, item % heads, result);
-        for (size_t at = (size_t)item * segments; at < (size_t)(item + 1) * segments; at++)
-            merge(work, &sum, result, weighings[at], values + at * width);
-        end_result(work, item / heads, item % heads, sum);
+    for (int query; cpu_next_item(worker, worker->ref.rows * heads, &query);) {
+        const int end = step_tokens(step)[query / heads].position + 1;
+        start_sum(work, 0, query % heads);
+        for (int segment = first_seen(work, end) / SEGMENT; segment * SEGMENT < end; segment++) {
+            const softmax_rows more = rows_from(parts, (size_t)query * segments + segment);
+            worker->kernels->merge(&work->sum, &more, 1, work->value_stride);
+        }
+        end_sum(work, 0, query / heads, query % heads);
     }
 }
 
@@ -285,14 +281,14 @@ void cpu_attend(cpu_worker *worker, const op *node) {
     work.queries = arena_take(&worker->own, DIVIDE_UP(cache->key_width, CHUNK_COLUMNS),
                               tile_bytes * FLOAT_STRIDE);
     work.scores = arena_take(&worker->own, FLOAT_STRIDE, tile_bytes);
-    work.values = arena_take(&worker->own, work.value_stride, tile_bytes);
+    work.sum = take_rows(&worker->own, TILE_QUERIES, work.value_stride);
+    work.segment = take_rows(&worker->own, TILE_QUERIES, work.value_stride);
     for (int i = 0; i < 2; i++)
         work.decoded[i] = arena_take(&worker->own, MAX_OF(cache->key_width, work.value_stride),
                                      PAGE_TOKENS * sizeof(float));
     const size_t entries = (size_t)MIN_OF(worker->ref.rows, MOST_SPLIT_TOKENS) *
                            node->attend.heads * DIVIDE_UP(plan->context, SEGMENT);
-    weighing *weighings = arena_take(&worker->shared, entries, sizeof *weighings);
-    float *values = arena_take(&worker->shared, entries, cache->value_width * sizeof(float));
+    const softmax_rows parts = take_rows(&worker->shared, entries, work.value_stride);
     if (worker->is_sizing) return;
 
     work.layout = cache_layout_of(cache);
@@ -302,7 +298,7 @@ void cpu_attend(cpu_worker *worker, const op *node) {
     const int items = tiles * cache->kv_heads;
     if (worker->ref.rows <= MOST_SPLIT_TOKENS && plan->step->longest > SEGMENT &&
         items < 4 * worker->threads && items % worker->threads != 0) {
-        attend_split(&work, tiles, weighings, values);
+        attend_split(&work, tiles, parts);
         return;
     }
     for (int item; cpu_next_item(worker, items, &item);) {

@@ -3,11 +3,13 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "cpu/matrix.h"
 #include "ref/host.h"
 
+enum { HUGE_PAGE = 2 << 20, SMALL_START = 256 << 10 };
 enum { PROBE_BYTES = 512 << 20, PROBE_PIECE = 4 << 20, PROBE_ROUNDS = 5 };
 
 static int list_devices(ingot_device_info *devices, int capacity) {
@@ -41,6 +43,22 @@ static device *open_device(int index, int threads, ingot_error *error) {
     }
     close_device(&cpu->base);
     return NULL;
+}
+
+/* Huge pages spare the TLB. A buffer starts in small ones, so that using a little of it, as a short
+ * run does, commits only a little. */
+device_buffer *cpu_allocate(device *self, size_t size, ingot_error *error) {
+    if (size < HUGE_PAGE || size > SIZE_MAX / 2) return host_allocate(self, size, error);
+    const size_t kept = ROUND_UP(size, (size_t)sysconf(_SC_PAGESIZE));
+    device_buffer *buffer = host_allocate(self, kept + HUGE_PAGE, error);
+    if (!buffer) return NULL;
+    uint8_t *mapped = buffer->host;
+    const size_t skipped = -((uintptr_t)mapped + SMALL_START) % HUGE_PAGE;
+    if (skipped) munmap(mapped, skipped);
+    munmap(mapped + skipped + kept, HUGE_PAGE - skipped);
+    *buffer = (device_buffer){.size = size, .host = mapped + skipped};
+    madvise(buffer->host, size, MADV_HUGEPAGE);
+    return buffer;
 }
 
 /* Only matrices have a layout of their own; for any other weight the device stands in. */
@@ -82,9 +100,8 @@ static double seconds(void) {
 
 static bool measure_bandwidth(device *self, double *bytes_per_second, ingot_error *error) {
     const cpu_device *cpu = (cpu_device *)self;
-    device_buffer *buffer = host_allocate(self, PROBE_BYTES, error);
+    device_buffer *buffer = cpu_allocate(self, PROBE_BYTES, error);
     if (!buffer) return false;
-    madvise(buffer->host, PROBE_BYTES, MADV_HUGEPAGE);
     probe job = {cpu->kernels, buffer->host};
     threads_for_each(cpu->pool, PROBE_BYTES / PROBE_PIECE, fill_piece, &job);
     *bytes_per_second = 0;
@@ -102,7 +119,7 @@ const backend cpu_backend = {
     .list = list_devices,
     .open = open_device,
     .close = close_device,
-    .allocate = host_allocate,
+    .allocate = cpu_allocate,
     .release = host_release,
     .write = host_write,
     .read = host_read,

@@ -81,6 +81,7 @@ cpu_op cpu_conv, cpu_delta, cpu_scan;
 const weight *cpu_column_table(const op *node);
 
 /* These are `backend`'s functions of the same names. */
+device_buffer *cpu_allocate(device *self, size_t size, ingot_error *error);
 void *cpu_prepare(device *self, const program *work, ingot_error *error);
 void cpu_free_plan(device *self, void *plan);
 bool cpu_run(device *self, void *plan, ingot_error *error);

@@ -1,7 +1,7 @@
 /* MATMUL. An item is one panel of one part, against one batch of rows. */
 #include "cpu/product.h"
 
-enum { TILE_ROWS = 12, ITEMS_PER_THREAD = 4, SMALLEST_BATCH = 48 };
+enum { ITEMS_PER_THREAD = 4, SMALLEST_BATCH = 48 };
 
 typedef struct {
     const ref_context *context;
@@ -16,11 +16,11 @@ static const float *input_row(const void *opaque, int row) {
     return ref_head(source->context, source->input, row % rows, row / rows, source->columns);
 }
 
-/* Even batches of whole tiles, and smaller ones if threads would otherwise stand idle. */
+/* Even batches, and smaller ones if threads would otherwise stand idle. */
 static int batch_rows(int rows, int panels, int threads) {
     const int wanted = MIN_OF(DIVIDE_UP(ITEMS_PER_THREAD * threads, panels), rows / SMALLEST_BATCH);
     const int batches = MAX_OF(DIVIDE_UP(rows, BATCH_ROWS), wanted);
-    return ROUND_UP(DIVIDE_UP(rows, batches), TILE_ROWS);
+    return ROUND_UP(DIVIDE_UP(rows, batches), 2);
 }
 
 static void multiply_item(cpu_worker *worker, const op *node, const product_scratch *scratch,

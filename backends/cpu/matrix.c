@@ -83,12 +83,11 @@ cpu_matrix *matrix_load(cpu_device *cpu, const weight *source, ingot_error *erro
     const uint64_t room = cpu->base.info.free_bytes - cpu->base.info.free_bytes / 16;
     if (room && cpu->packed_bytes + bytes > room) return matrix;
 
-    matrix->packed = host_allocate(&cpu->base, bytes, error);
+    matrix->packed = cpu_allocate(&cpu->base, bytes, error);
     if (!matrix->packed) {
         free(matrix);
         return NULL;
     }
-    madvise(matrix->packed->host, bytes, MADV_HUGEPAGE);
     matrix->state = MATRIX_DEFERRED;
     cpu->packed_bytes += bytes;
     if (pack_is_cheap(source->type) && cpu->deferred_bytes + bytes <= MOST_DEFERRED_BYTES)

@@ -77,7 +77,7 @@ static bool reserve_scratch(const cpu_plan *plan, ingot_error *error) {
     }
     if (cpu->scratch && shared == cpu->shared_bytes && own == cpu->own_bytes) return true;
     device_buffer *scratch =
-        host_allocate(&cpu->base, shared + own * threads_count(cpu->pool), error);
+        cpu_allocate(&cpu->base, shared + own * threads_count(cpu->pool), error);
     if (!scratch) return false;
     host_release(&cpu->base, cpu->scratch);
     cpu->scratch = scratch;
@@ -95,7 +95,7 @@ static bool transpose_tables(cpu_plan *plan, ingot_error *error) {
         plan->tables[i] = memory_new((size_t)width * depth, sizeof(float), error);
         if (!plan->tables[i]) return false;
         plan->device->kernels->transpose(table->data, depth * sizeof(float), width, depth,
-                                         plan->tables[i], width * sizeof(float), 0);
+                                         plan->tables[i], width * sizeof(float));
     }
     return true;
 }

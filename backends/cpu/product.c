@@ -96,43 +96,49 @@ product_scratch product_take_scratch(cpu_worker *worker, const op *node) {
     return scratch;
 }
 
-static scaled_sums multiply(const cpu_kernels *kernels, const product *job,
-                            const product_factor *factor, int panel, uint8_t *spare, float *sums) {
+static scaled_sums sums_of(const product *job, const product_factor *factor, int column,
+                           const float *sums) {
+    const product_input *input = factor->input;
+    const bool is_float = factor->matrix->format.coding == CODE_FLOAT;
+    return (scaled_sums){.sums = sums,
+                         .row_scales = is_float ? NULL : input->scales + job->first_row * input->planes,
+                         .planes = input->planes,
+                         .scale = factor->scale,
+                         .bias = factor->bias ? factor->bias + column : NULL};
+}
+
+static void multiply(const cpu_kernels *kernels, const product *job, const product_factor *factor,
+                     int panel, uint8_t *spare, float *sums, const product_finish *finish) {
     const cpu_matrix *matrix = factor->matrix;
     const product_input *input = factor->input;
     const size_t first = (size_t)job->first_row * input->planes;
-    const panel_product whole = {
+    kernels->multiply(&(panel_product){
         .format = &matrix->format,
         .panel = matrix_panel(kernels, matrix, job->stack, panel, spare),
         .columns = matrix->source.columns,
         .input = input->data + first * input_chunk_bytes(matrix->format.group),
         .input_stride = input->stride,
         .rows = job->rows * input->planes,
-        .sums = sums};
-    const bool is_float = matrix->format.coding == CODE_FLOAT;
-    kernels->multiply(&whole);
-    return (scaled_sums){.sums = sums,
-                         .row_scales = is_float ? NULL : input->scales + first,
-                         .planes = input->planes,
-                         .scale = factor->scale,
-                         .bias = factor->bias ? factor->bias + panel * kernels->panel_rows : NULL};
+        .sums = sums,
+        .finish = finish});
 }
 
 void product_panel(const cpu_kernels *kernels, const product_scratch *scratch, const product *job,
                    int panel) {
     const int column = panel * kernels->panel_rows;
-    product_finish finish = {
-        .first = multiply(kernels, job, &job->first, panel, scratch->spare, scratch->sums[0]),
+    const bool is_gated = job->second.matrix;
+    const product_finish finish = {
+        .first = sums_of(job, &job->first, column, scratch->sums[0]),
+        .second = is_gated ? sums_of(job, &job->second, column, scratch->sums[1]) : (scaled_sums){0},
         .act = job->act,
         .softcap = job->softcap,
         .residual = job->residual ? job->residual + column : NULL,
         .out = job->out + column,
         .residual_stride = job->residual_stride,
         .out_stride = job->out_stride,
-        .rows = job->rows,
         .width = MIN_OF(kernels->panel_rows, job->first.matrix->source.rows - column)};
-    if (job->second.matrix)
-        finish.second =
-            multiply(kernels, job, &job->second, panel, scratch->spare, scratch->sums[1]);
-    kernels->finish(&finish);
+    multiply(kernels, job, &job->first, panel, scratch->spare, scratch->sums[0],
+             is_gated ? NULL : &finish);
+    if (is_gated)
+        multiply(kernels, job, &job->second, panel, scratch->spare, scratch->sums[1], &finish);
 }

@@ -4,7 +4,7 @@
 
 #include "cpu/matrix.h"
 
-enum { BATCH_ROWS = 264 }; /* the most rows of input in one product; whole tiles in every set */
+enum { BATCH_ROWS = 264 }; /* the most rows of input in one product */
 
 typedef struct {
     const panel_format *format;

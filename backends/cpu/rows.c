@@ -74,7 +74,7 @@ static pick_piece measure_piece(const cpu_kernels *kernels, const float *logits,
     static const float zeros[PICK_PIECE];
     const float top = kernels->largest(logits, count);
     return (pick_piece){
-        top, kernels->exponentials(logits, top, NULL, count) + kernels->dot(logits, zeros, count)};
+        top, kernels->exponentials(logits, top, count) + kernels->dot(logits, zeros, count)};
 }
 
 /* Puts logits [first, end) in their places among the `count` best pairs so far. */

@@ -10,19 +10,9 @@
 
 enum {
     ROUNDING_SLACK = 512,
+    SHARE_STEP = 64,
     STREAM_AHEAD = 4096 /* bytes between a weight being read and the one being fetched */
 };
-
-/* sums[row][r] = the panel's row r · the input's row, leaving out the input row's scale. */
-typedef struct {
-    const panel_format *format;
-    const uint8_t *panel;
-    int columns;
-    const uint8_t *input;
-    size_t input_stride; /* bytes from one chunk of a row to its next */
-    int rows;
-    float *sums;
-} panel_product;
 
 /* sums[row][r] (+)= Σ weights[k][r] × input[row][k], for r < panel_rows and k < depth. */
 typedef struct {
@@ -42,7 +32,7 @@ typedef struct {
 typedef struct {
     const float *sums;
     const float *row_scales; /* optional */
-    int planes;              /* consecutive rows of sums that add up to one result */
+    int planes;              /* 1, or 2 if pairs of rows of sums add up to one result */
     float scale;
     const float *bias; /* optional */
 } scaled_sums;
@@ -55,8 +45,29 @@ typedef struct {
     const float *residual; /* optional */
     float *out;
     size_t residual_stride, out_stride;
-    int rows, width; /* width <= panel_rows */
+    int width; /* at most panel_rows */
 } product_finish;
+
+/* sums[row][r] = the panel's row r · the input's row, leaving out the input row's scale. */
+typedef struct {
+    const panel_format *format;
+    const uint8_t *panel;
+    int columns;
+    const uint8_t *input;
+    size_t input_stride; /* bytes from one chunk of a row to its next */
+    int rows;
+    float *sums;
+    const product_finish *finish; /* optional: applied to each row once its sums are complete */
+} panel_product;
+
+/* Softmaxes in progress. Row r's result so far is its values / totals[r], both weighted by
+ * exp(score - tops[r]). A row that has seen nothing has zeros, and a top of LOWEST_TOP. */
+typedef struct {
+    float *tops, *totals, *values;
+    size_t stride; /* of the values, in floats */
+} softmax_rows;
+
+#define LOWEST_TOP (-1e30f)
 
 /* One token of the delta rule, on `panel_rows` value columns whose state is [key][column]. */
 typedef struct {
@@ -91,11 +102,14 @@ typedef struct {
                          uint8_t *input, size_t input_stride);
     void (*multiply)(const panel_product *product);
     void (*multiply_floats)(const float_product *product);
-    void (*finish)(const product_finish *finish);
 
     /* out[c][r] = in[r][c] for 32-bit words. Strides are in bytes. */
     void (*transpose)(const void *in, size_t in_stride, int rows, int columns, void *out,
-                      size_t out_stride, uint32_t flip_bits);
+                      size_t out_stride);
+    /* Each writes one chunk from `panel_rows` rows. Rows of halves are read in whole pairs. */
+    void (*pack_blocks)(const panel_format *format, const unpacked_row *rows, int columns,
+                        uint8_t *chunk);
+    void (*pack_halves)(const uint8_t *rows, size_t row_bytes, int columns, uint8_t *chunk);
     /* From F32, F16, Q8_0 or Q4_0. */
     void (*decode)(ingot_type type, const uint8_t *blocks, float *out, int count);
     void (*to_halves)(const float *in, uint8_t *out, int count);
@@ -110,10 +124,16 @@ typedef struct {
     /* out = a × a_scale + b × b_scale; b is optional. */
     void (*blend)(const float *a, float a_scale, const float *b, float b_scale, float *out,
                   int count);
-    /* Returns the sum of exp(in - shift), and stores the terms unless `out` is NULL. */
-    float (*exponentials)(const float *in, float shift, float *out, int count);
+    /* Returns the sum of exp(in - shift). */
+    float (*exponentials)(const float *in, float shift, int count);
     /* x = x × cosines + (the other of its pair) × sines */
     void (*rotate)(float *x, const float *cosines, const float *sines, int width, bool halves);
+
+    /* Replaces each score by exp(score - its row's top), and sets `out`'s tops and totals. Rows are
+     * FLOAT_STRIDE apart, and `count` is a multiple of SHARE_STEP. */
+    void (*share)(float *scores, int rows, int count, const softmax_rows *out);
+    /* Adds `more` to `sum`. `width` is a multiple of MAX_PANEL_ROWS. */
+    void (*merge)(const softmax_rows *sum, const softmax_rows *more, int rows, int width);
 
     void (*delta)(const delta_step *step);
     void (*scan)(const column_step *step);

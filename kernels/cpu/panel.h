@@ -64,8 +64,18 @@ typedef struct {
     bool has_mins;
     int offset;
     uint8_t table[16];
-    int bits, group; /* the coding's; 0 for CODE_FLOAT */
+    int bits, group;           /* the coding's; 0 for CODE_FLOAT */
+    int code_bias, code_shift; /* a code is (the unpacked value + code_bias) >> code_shift */
 } panel_format;
+
+enum { UNPACKED_HEAD_WORDS = 16, UNPACKED_FIELDS_AT = 32 };
+
+/* One row of a chunk, on its way from the file to a panel. */
+typedef struct {
+    _Alignas(64) uint8_t values[CHUNK_COLUMNS];
+    /* In the chunk's order. Fields, a byte each, start at byte UNPACKED_FIELDS_AT. */
+    float units[UNPACKED_HEAD_WORDS];
+} unpacked_row;
 
 /* The bytes that one row has in a chunk of `columns`, before its codes and in all. */
 static inline size_t chunk_head_bytes(const panel_format *format, int columns) {

@@ -125,7 +125,7 @@ static void draw_input(int row, pattern kind) {
 
 static void multiply(int first, int rows, float *sums) {
     kernels->multiply(&(panel_product){&job.format, job.panel, job.columns, input_at(first, 0),
-                                       input_stride(), rows, sums});
+                                       input_stride(), rows, sums, NULL});
 }
 
 static bool choose_type(ingot_type type, int columns, int panel_rows, int rows) {
@@ -155,8 +155,8 @@ static void check_product(ingot_type type, pattern kind) {
                         size * 2e-5, "product");
         }
     }
-    for (int rows = 1; rows <= 7; rows++) {
-        float few[7 * MAX_PANEL_ROWS];
+    for (int rows = 1; rows <= 9; rows++) {
+        float few[9 * MAX_PANEL_ROWS];
         multiply(rows, rows, few);
         expect(!memcmp(few, job.sums + rows * kernels->panel_rows,
                        sizeof(float) * rows * kernels->panel_rows),
@@ -195,14 +195,17 @@ static void check_finish(activation act, float size) {
     float out[MAX_PANEL_ROWS] = {0};
     fill_floats(gate, 2 * panel, size), fill_floats(up, panel, 9);
     fill_floats(bias, panel, 1), fill_floats(residual, panel, 1);
-    kernels->finish(&(product_finish){.first = {gate, (const float[]){2, 0.125f}, 2, 0.5f, NULL},
-                                      .second = {up, NULL, 1, 1, bias},
-                                      .act = act,
-                                      .softcap = 30,
-                                      .residual = residual,
-                                      .out = out,
-                                      .rows = 1,
-                                      .width = width});
+    /* The last product has one column, which holds `up`, and an input of 1. */
+    float sums[MAX_PANEL_ROWS];
+    const product_finish finish = {.first = {gate, (const float[]){2, 0.125f}, 2, 0.5f, NULL},
+                                   .second = {sums, NULL, 1, 1, bias},
+                                   .act = act,
+                                   .softcap = 30,
+                                   .residual = residual,
+                                   .out = out,
+                                   .width = width};
+    kernels->multiply(&(panel_product){&(panel_format){0}, (const uint8_t *)up, 1,
+                                       (const uint8_t *)&(float){1}, 0, 1, sums, &finish});
     for (int i = 0; i < width; i++) {
         double factor = (double)up[i] + bias[i];
         if (act == ACT_CLAMPED_SWIGLU) factor = fmax(-7, fmin(7, factor)) + 1;
@@ -250,13 +253,9 @@ static void check_reductions(int count, float size) {
         top = fmax(top, a[i]), dot += (double)a[i] * b[i], mean += (double)a[i] / count;
     expect_near(kernels->largest(a, count), top, 0, "largest");
     expect_near(kernels->dot(a, b, count), dot, 1e-6 * size * count, "dot");
-    const float found = kernels->exponentials(a, (float)top, out, count);
-    for (int i = 0; i < count; i++) {
-        const double term = exp((double)(a[i] - (float)top));
-        expect_near(out[i], term, 5e-7 * term + 1e-37, "exponential");
-        total += term;
-    }
-    expect_near(found, total, 2e-6 * total, "sum of exponentials");
+    for (int i = 0; i < count; i++) total += exp((double)(a[i] - (float)top));
+    expect_near(kernels->exponentials(a, (float)top, count), total, 2e-6 * total,
+                "sum of exponentials");
     const weight gain = {.data = (const uint8_t *)b}, bias = {.data = (const uint8_t *)c};
     for (norm_kind kind = NORM_RMS; kind <= NORM_LAYER; kind++) {
         const double centre = kind == NORM_LAYER ? mean : 0;
@@ -266,6 +265,38 @@ static void check_reductions(int count, float size) {
         for (int i = 0; i < count; i++)
             expect_near(out[i], (a[i] - centre) / sqrt(squares + 1e-5) * b[i] + c[i], 1e-5,
                         "normalise");
+    }
+}
+
+/* Two segments of scores, the second partly hidden, are shared out and merged. */
+static void check_softmax(float size) {
+    subject = "softmax";
+    enum { ROWS = 19, COUNT = 2 * SHARE_STEP, WIDTH = MAX_PANEL_ROWS };
+    static float scores[2][ROWS][FLOAT_STRIDE], shares[2][ROWS][FLOAT_STRIDE];
+    float tops[2][ROWS], totals[2][ROWS], values[2][ROWS][WIDTH];
+    softmax_rows parts[2];
+    for (int part = 0; part < 2; part++) {
+        for (int row = 0; row < ROWS; row++) {
+            fill_floats(scores[part][row], COUNT, size);
+            for (int i = 7 * row; part && i < COUNT; i++) scores[part][row][i] = -INFINITY;
+        }
+        memcpy(shares[part], scores[part], sizeof shares[0]);
+        parts[part] = (softmax_rows){tops[part], totals[part], values[part][0], WIDTH};
+        kernels->share(shares[part][0], ROWS, COUNT, &parts[part]);
+        for (int row = 0; row < ROWS; row++)
+            memcpy(values[part][row], shares[part][row], sizeof values[0][0]);
+    }
+    kernels->merge(&parts[0], &parts[1], ROWS, WIDTH);
+    for (int row = 0; row < ROWS; row++) {
+        double top = -INFINITY, total = 0;
+        for (int i = 0; i < 2 * COUNT; i++) top = fmax(top, scores[i % 2][row][i / 2]);
+        for (int i = 0; i < 2 * COUNT; i++) total += exp(scores[i % 2][row][i / 2] - top);
+        expect_near(tops[0][row], top, 0, "top");
+        expect_near(totals[0][row], total, 1e-6 * total, "total");
+        for (int i = 0; i < WIDTH; i++)
+            expect_near(values[0][row][i],
+                        exp(scores[0][row][i] - top) + exp(scores[1][row][i] - top), 1e-6, "share");
+        expect(shares[1][row][COUNT - 1] == 0, "no share for a hidden score");
     }
 }
 
@@ -356,6 +387,7 @@ static void check_set(void) {
         for (activation act = ACT_NONE; act <= ACT_CLAMPED_SWIGLU; act++)
             check_finish(act, sizes[i]);
         check_conversions(sizes[i]);
+        check_softmax(sizes[i]);
         for (size_t j = 0; j < COUNT_OF(counts); j++) {
             check_elementwise(counts[j], sizes[i]);
             check_reductions(counts[j], sizes[i]);

@@ -1,5 +1,5 @@
-/* Products of floats, for weights and for attention; and what follows any product. */
-#include "cpu/common/vector.h"
+/* Products of floats, for weights and for attention. */
+#include "cpu/common/finish.h"
 
 INLINE void float_tile(float_kind kind, int rows, const float_product *product, int first) {
     const size_t vector_bytes = LANES * float_kind_bytes(kind);
@@ -62,32 +62,5 @@ static void multiply_float_panel(const panel_product *whole) {
             .accumulate = first > 0,
             .ahead = STREAM_AHEAD});
     }
-}
-
-INLINE floats scaled_result(const scaled_sums *part, int row, int at, int width) {
-    floats result = part->bias ? load_some(part->bias + at, width - at) : splat(0);
-    for (int plane = row * part->planes; plane < (row + 1) * part->planes; plane++) {
-        float scale = part->row_scales ? part->row_scales[plane] * part->scale : part->scale;
-        result = multiply_add(load(part->sums + plane * PANEL_ROWS + at), splat(scale), result);
-    }
-    return result;
-}
-
-static void finish(const product_finish *shared) {
-    const product_finish job = *shared; /* so that stores cannot change it */
-    for (int row = 0; row < job.rows; row++) {
-        for (int at = 0; at < job.width; at += LANES) {
-            floats result = activate(job.act, scaled_result(&job.first, row, at, job.width));
-            if (job.second.sums) {
-                floats up = scaled_result(&job.second, row, at, job.width);
-                if (job.act == ACT_CLAMPED_SWIGLU)
-                    up = smaller(splat(7), larger(splat(-7), up)) + 1;
-                result *= up;
-            }
-            result = soften(result, job.softcap);
-            if (job.residual)
-                result += load_some(job.residual + row * job.residual_stride + at, job.width - at);
-            store_some(job.out + row * job.out_stride + at, result, job.width - at);
-        }
-    }
+    if (whole->finish) finish_rows(whole->finish, 0, whole->rows);
 }

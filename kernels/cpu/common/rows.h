@@ -1,4 +1,7 @@
 /* Kernels on single rows of floats, and conversions between layouts. */
+#ifndef INGOT_KERNELS_CPU_ROWS_H
+#define INGOT_KERNELS_CPU_ROWS_H
+
 #include "cpu/common/vector.h"
 
 enum { CHAINS = 4 }; /* independent sums, which hide the latency of an addition */
@@ -73,14 +76,10 @@ static void blend(const float *a, float a_scale, const float *b, float b_scale, 
     }
 }
 
-static float exponentials(const float *in, float shift, float *out, int count) {
-    floats sum = {0};
-    for (int at = 0; at < count; at += LANES) {
-        floats terms = exponential(load_padded(in + at, count - at, -INFINITY) - shift);
-        if (out) store_some(out + at, terms, count - at);
-        sum += terms;
-    }
-    return fold(FOLD_SUM, sum);
+static float exponentials(const float *in, float shift, int count) {
+    floats sums[CHAINS] = {0};
+    EACH_VECTOR(count) sums[chain] += fading(load_padded(in + at, count - at, -INFINITY) - shift);
+    return fold_chains(FOLD_SUM, sums);
 }
 
 static void rotate(float *x, const float *cosines, const float *sines, int width, bool halves) {
@@ -97,8 +96,7 @@ static void rotate(float *x, const float *cosines, const float *sines, int width
     }
 }
 
-INLINE void transpose_square(const uint8_t *in, size_t in_stride, uint8_t *out, size_t out_stride,
-                             uint32_t flip_bits) {
+INLINE void transpose_square(const uint8_t *in, size_t in_stride, uint8_t *out, size_t out_stride) {
     words rows[LANES], zipped[LANES];
     UNROLLED for (int i = 0; i < LANES; i++) rows[i] = (words)load(in + i * in_stride);
     UNROLLED for (int round = 1; round < LANES; round *= 2) {
@@ -109,23 +107,23 @@ INLINE void transpose_square(const uint8_t *in, size_t in_stride, uint8_t *out, 
         UNROLLED for (int i = 0; i < LANES; i++) rows[i] = zipped[i];
     }
     UNROLLED for (int i = 0; i < LANES; i++)
-        store(out + i * out_stride, (floats)(rows[i] ^ flip_bits));
+        store(out + i * out_stride, (floats)rows[i]);
 }
 
 static void transpose(const void *in, size_t in_stride, int rows, int columns, void *out,
-                      size_t out_stride, uint32_t flip_bits) {
+                      size_t out_stride) {
     for (int row = 0; row < rows; row += LANES) {
         for (int column = 0; column < columns; column += LANES) {
             const uint8_t *from = (const uint8_t *)in + row * in_stride + 4 * column;
             uint8_t *to = (uint8_t *)out + column * out_stride + 4 * row;
             if (row + LANES <= rows && column + LANES <= columns) {
-                transpose_square(from, in_stride, to, out_stride, flip_bits);
+                transpose_square(from, in_stride, to, out_stride);
                 continue;
             }
             for (int r = 0; r < MIN_OF(LANES, rows - row); r++)
                 for (int c = 0; c < MIN_OF(LANES, columns - column); c++)
                     *(loose_word *)(to + c * out_stride + 4 * r) =
-                        *(const loose_word *)(from + r * in_stride + 4 * c) ^ flip_bits;
+                        *(const loose_word *)(from + r * in_stride + 4 * c);
         }
     }
 }
@@ -167,3 +165,5 @@ static uint32_t stream(const uint8_t *bytes, size_t size) {
     }
     return sum[0];
 }
+
+#endif

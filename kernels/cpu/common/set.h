@@ -1,8 +1,10 @@
 /* Every kernel, written once. Include an instruction set's vector.h first. */
 #include "cpu/common/blocks.h"
 #include "cpu/common/floats.h"
+#include "cpu/common/packing.h"
 #include "cpu/common/recurrent.h"
 #include "cpu/common/rounding.h"
+#include "cpu/common/softmax.h"
 
 static void multiply(const panel_product *product) {
     (product->format->coding == CODE_FLOAT ? multiply_float_panel : multiply_blocks)(product);
@@ -16,7 +18,7 @@ static void multiply(const panel_product *product) {
     {                                                                                         \
         .name = (set_name), .panel_rows = PANEL_ROWS, .signed_levels = SIGNED_LEVELS,         \
         .round_input = round_input, .multiply = multiply, .multiply_floats = multiply_floats, \
-        .finish = finish, .transpose = transpose, .decode = decode, .to_halves = to_halves,   \
+        .pack_blocks = pack_blocks, .pack_halves = pack_halves, .share = share, .merge = merge, .transpose = transpose, .decode = decode, .to_halves = to_halves,   \
         .dot = dot, .largest = largest, .normalise = normalise, .map = map, .blend = blend,   \
         .exponentials = exponentials, .rotate = rotate, .delta = delta, .scan = scan,         \
         .convolve = convolve, .stream = stream                                                \

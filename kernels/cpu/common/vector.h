@@ -12,6 +12,7 @@ enum {
     PANEL_VECTORS = 2,
     PANEL_ROWS = PANEL_VECTORS * LANES,
     VECTOR_BYTES = 4 * LANES,
+    PLANE_BYTES = PANEL_VECTORS * VECTOR_BYTES,
     LINE_BYTES = 64
 };
 
@@ -111,6 +112,19 @@ INLINE floats exp_parts(floats x, floats *power) {
 INLINE floats exponential(floats x) {
     floats power, rest = exp_parts(x, &power);
     return (rest + 1) * power;
+}
+
+/* exp(x) for x <= 0, in fewer steps. Its error grows with -x, as the result's weight in a sum
+ * shrinks. It is exactly 1 at 0, and 0 below -87.7. */
+INLINE floats fading(floats x) {
+    x = larger(splat(-88), x);
+    const floats rounded = multiply_add(x, splat(1.44269504f), splat(ROUNDER + 127));
+    const floats r = multiply_add(x, splat(1.44269504f), (ROUNDER + 127) - rounded);
+    floats series = multiply_add(r, splat(1.32647273e-03f), splat(9.67151305e-03f));
+    series = multiply_add(series, r, splat(5.55073375e-02f));
+    series = multiply_add(series, r, splat(2.40222421e-01f));
+    series = multiply_add(series, r, splat(6.93146978e-01f));
+    return multiply_add(series, r, splat(1)) * (floats)((words)rounded << 23);
 }
 
 INLINE floats sigmoid(floats x) { return 1 / (1 + exponential(-x)); }

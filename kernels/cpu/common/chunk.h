@@ -1,0 +1,120 @@
+/* Reading one chunk of a panel of a block type. See panel.h. */
+#include "cpu/common/vector.h"
+
+/* Constant wherever it is passed, so that each use compiles to a loop of its own. */
+typedef struct {
+    int bits, group;
+    bool has_table;
+    int level_bits; /* a bound on the levels */
+    bool streams;   /* the codes come from memory */
+    bool keeps;     /* the levels are stored in `expanded` as they are unpacked */
+} coding_traits;
+
+typedef struct {
+    floats scales[MAX_GROUPS][PANEL_VECTORS], mins[MAX_GROUPS][PANEL_VECTORS];
+    words expanded[CHUNK_COLUMNS / 4][PANEL_VECTORS]; /* the levels, if a tile has kept them */
+    const uint8_t *codes, *table;
+    int blocks;
+    bool has_mins;
+} open_chunk;
+
+INLINE words load_plane(const uint8_t *planes, int index) {
+    return (words)load(planes + index * PLANE_BYTES);
+}
+
+/* In each byte, `count` bits from bit `from` of a plane, moved to bit `to`. */
+INLINE words plane_bits(const uint8_t *planes, int index, int from, int count, int to) {
+    words plane = load_plane(planes, index);
+    return (from >= to ? plane >> (from - to) : plane << (to - from)) &
+           (((1u << count) - 1) << to) * 0x01010101u;
+}
+
+INLINE words load_word(const uint8_t *planes, int bits, int j) {
+    switch (bits) {
+    case 2: return plane_bits(planes, j / 4, j % 4 * 2, 2, 0);
+    case 3: return plane_bits(planes, j / 4, j % 4 * 2, 2, 0) | plane_bits(planes, 2, j, 1, 2);
+    case 4: return plane_bits(planes, j / 2, j % 2 * 4, 4, 0);
+    case 5: return plane_bits(planes, j / 2, j % 2 * 4, 4, 0) | plane_bits(planes, 4, j, 1, 4);
+    case 6:
+        planes += j / 4 * 3 * PLANE_BYTES;
+        if (j % 4 < 3) return plane_bits(planes, j % 4, 0, 6, 0);
+        return plane_bits(planes, 0, 6, 2, 0) | plane_bits(planes, 1, 6, 2, 2) |
+               plane_bits(planes, 2, 6, 2, 4);
+    default: return load_plane(planes, j);
+    }
+}
+
+INLINE words load_levels(coding_traits coding, open_chunk *chunk, int block, int vector, int j) {
+    const uint8_t *planes = chunk->codes + block * coding.bits * PLANE_BYTES;
+    words levels = load_word(planes + vector * VECTOR_BYTES, coding.bits, j);
+    if (coding.has_table) levels = look_up(chunk->table, levels);
+    if (coding.keeps) chunk->expanded[block * BLOCK_WORDS + j][vector] = levels;
+    return levels;
+}
+
+/* Four groups' fields times their unit. */
+INLINE void scale_fields(words fields, int bias, floats unit, floats (*out)[PANEL_VECTORS], int v) {
+    UNROLLED for (int i = 0; i < 4; i++) {
+        out[i][v] = to_floats((ints)(fields >> 8 * i & 255) - bias) * unit;
+    }
+}
+
+INLINE void read_fields(const panel_format *format, int bits, int groups, const uint8_t *head,
+                        open_chunk *chunk) {
+    const size_t unit_bytes = float_kind_bytes(format->floats) * LANES;
+    const uint8_t *fields = head + (unit_bytes * PANEL_VECTORS << format->has_mins);
+    for (int v = 0; v < PANEL_VECTORS; v++, head += unit_bytes, fields += VECTOR_BYTES) {
+        floats unit = load_kind(format->floats, head);
+        UNROLLED for (int g = 0; g < groups; g += 4) {
+            words word = load_word(fields, bits, g / 4);
+            scale_fields(word, format->field_bias, unit, chunk->scales + g, v);
+        }
+        if (!format->has_mins) continue;
+        unit = load_kind(format->floats, head + unit_bytes * PANEL_VECTORS);
+        UNROLLED for (int g = 0; g < groups; g += 4) {
+            scale_fields(load_word(fields, bits, (groups + g) / 4), 0, unit, chunk->mins + g, v);
+        }
+    }
+}
+
+/* Returns what follows the units. */
+INLINE const uint8_t *read_units(const panel_format *format, int columns, const uint8_t *units,
+                                 floats (*out)[PANEL_VECTORS]) {
+    const size_t unit_bytes = float_kind_bytes(format->floats) * LANES;
+    const int span = format->unit_span, group = format->group;
+    for (int first = 0; first < columns; first += span, units += PANEL_VECTORS * unit_bytes) {
+        for (int at = 0; at < span; at += group, out++) {
+            UNROLLED for (int v = 0; v < PANEL_VECTORS; v++) {
+                (*out)[v] = load_kind(format->floats, units + v * unit_bytes);
+            }
+        }
+    }
+    return units;
+}
+
+/* Decodes the scales and minimums of the chunk at `head`. */
+static void chunk_open(const panel_format *format, const uint8_t *head, int columns,
+                       open_chunk *chunk) {
+    chunk->table = format->table;
+    chunk->blocks = columns / BLOCK_COLUMNS;
+    chunk->has_mins = format->has_mins;
+    const int bits = format->field_bits;
+    if (bits) {
+        size_t units = float_kind_bytes(format->floats),
+               fields = (format->group == 16 ? 2 : 1) * bits;
+        chunk->codes = head + ((units + fields) * PANEL_ROWS << format->has_mins);
+    }
+    if (!bits) {
+        chunk->codes = read_units(format, columns, head, chunk->scales);
+        if (format->has_mins) chunk->codes = read_units(format, columns, chunk->codes, chunk->mins);
+    } else if (format->group == 32) {
+        bits == 6 ? read_fields(format, 6, 8, head, chunk) : read_fields(format, 8, 8, head, chunk);
+    } else if (bits == 4) {
+        read_fields(format, 4, 16, head, chunk);
+    } else {
+        bits == 6 ? read_fields(format, 6, 16, head, chunk)
+                  : read_fields(format, 8, 16, head, chunk);
+    }
+    for (const uint8_t *line = head; line < chunk->codes; line += LINE_BYTES)
+        fetch(line, STREAM_AHEAD);
+}
