@@ -76,6 +76,7 @@ void *cli_allocate(size_t count, size_t size);
 /* Each prints one line on standard error, with control codes escaped. */
 _Noreturn void cli_usage_error(const char *format, ...) PRINTF_LIKE(1);
 _Noreturn void cli_die(const char *format, ...) PRINTF_LIKE(1);
+void cli_complain(const char *format, ...) PRINTF_LIKE(1); /* an error that the program survives */
 void cli_warn(const char *format, ...) PRINTF_LIKE(1);
 void cli_detail(const char *format, ...) PRINTF_LIKE(1); /* with -v only */
 

@@ -62,6 +62,8 @@ void cli_die(const char *format, ...) {
     exit(EXIT_FAILED);
 }
 
+void cli_complain(const char *format, ...) { REPORT("", format); }
+
 void cli_warn(const char *format, ...) {
     if (!cli_reporter.quiet) REPORT("warning: ", format);
 }

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "run/batch.h"
+#include "run/chat.h"
 #include "run/stream.h"
-
-enum { DEFAULT_PARALLEL = 16 };
 
 /* A terminal, /dev/null and a closed stream hold no prompt. */
 static bool is_input_piped(void) {
@@ -51,8 +51,8 @@ static int answer(run_engine *engine, conversation said) {
         CLI_CHECK(task_set_prompt(&task, engine, said, &error), &error);
     }
     CLI_CHECK(task_prepare(&task, engine, settings_seed(&task.settings), &error), &error);
-    const int parallel = options->parallel ? options->parallel : DEFAULT_PARALLEL;
-    engine_start(engine, MIN_OF(task.settings.count, parallel), ingot_request_picks(&task.request));
+    engine_start(engine, MIN_OF(task.settings.count, options->parallel),
+                 ingot_request_picks(&task.request));
 
     int status = EXIT_SUCCESS;
     for (int i = 0; i < task.settings.count; i++) {
@@ -66,18 +66,30 @@ static int answer(run_engine *engine, conversation said) {
     return status;
 }
 
-int main(int argc, char **argv) {
-    const run_options *options = options_parse(argc, argv);
-    if (options->batch_file || options->interactive)
-        cli_usage_error("batches and chat are not supported");
-    static run_engine engine;
-    engine_open(&engine, options);
+static int run_prompt(run_engine *engine) {
+    const run_options *options = engine->options;
     ingot_bytes prompt = options->tokens_file ? (ingot_bytes){0} : read_prompt(options);
     const ingot_text text = {prompt.data, prompt.size};
-    if (!prompt.data && !options->tokens_file) cli_usage_error("no prompt given; see --help");
+    const bool has_prompt = prompt.data || options->tokens_file;
     const conversation said = {&text, 1, NULL};
-    const int status = options->print_prompt ? print_prompt(&engine, said) : answer(&engine, said);
+    int status = EXIT_SUCCESS;
+    if (options->interactive || (!has_prompt && !options->print_prompt && isatty(STDIN_FILENO))) {
+        status = chat_run(engine, text);
+    } else if (!has_prompt) {
+        cli_usage_error("no prompt: give one as an argument, with -p or -f, or on standard input");
+    } else {
+        status = options->print_prompt ? print_prompt(engine, said) : answer(engine, said);
+    }
     ingot_bytes_free(&prompt);
+    return status;
+}
+
+int main(int argc, char **argv) {
+    static run_engine engine;
+    const run_options *options = options_parse(argc, argv);
+    engine_open(&engine, options);
+    const int status =
+        options->batch_file ? batch_run(&engine, options->parallel) : run_prompt(&engine);
     engine_close(&engine);
     return cli_finish(status);
 }

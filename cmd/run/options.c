@@ -11,9 +11,9 @@
 #include "run/preset.h"
 #include "run/settings.h"
 
-enum { MAX_PARALLEL = 1023, DEFAULT_DRAFT_TOKENS = 8 };
+enum { DEFAULT_PARALLEL = 16, MAX_PARALLEL = 1023, DEFAULT_DRAFT_TOKENS = 8 };
 
-static run_options options;
+static run_options options = {.parallel = DEFAULT_PARALLEL};
 static bool wants_default_draft;
 /* Texts that the settings point to for as long as the program runs. */
 static cli_list kept;
@@ -109,6 +109,9 @@ static void check_modes(void) {
     if (options.batch_file && (options.print_prompt || options.interactive)) {
         cli_usage_error("--print-prompt and -i do not go with --batch or --lines");
     }
+    if (options.print_prompt && options.interactive) {
+        cli_usage_error("give --print-prompt or -i, not both");
+    }
     if (options.tokens_file && (options.print_prompt || options.interactive)) {
         cli_usage_error("--print-prompt and -i need text, not --tokens");
     }
@@ -172,7 +175,8 @@ const run_options *options_parse(int argc, char **argv) {
     given_settings = settings_default();
     cli_list arguments = cli_parse(&program, argc, argv);
     const bool lists_devices = cli_was_given("--list-devices");
-    if (!lists_devices) options.model = preset_choose_model(options.preset_file, &arguments);
+    if (!lists_devices)
+        options.model = preset_choose_model(&program, options.preset_file, &arguments);
     options.loading = cli_model_options();
     if (arguments.count > 1) {
         cli_usage_error("unexpected argument '%s'; put the prompt in quotes", arguments.items[1]);

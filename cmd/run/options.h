@@ -15,7 +15,7 @@ typedef struct {
 
     const char *batch_file, *output_file, *shard;
     bool lines, resume;
-    int parallel; /* 0 where the user has not chosen */
+    int parallel;
     int shard_index, shard_count;
 
     const char *cache_file;

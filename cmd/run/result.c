@@ -3,9 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Enough digits to give back every float. */
-enum { FLOAT_DIGITS = 9 };
-
 static void append(json_t *array, json_t *item) {
     if (json_array_append_new(array, item)) cli_die("out of memory");
 }
@@ -19,10 +16,8 @@ static json_t *logprob_entry(const run_engine *engine, ingot_logprob entry) {
         engine->tokenizer ? ingot_token_bytes(engine->tokenizer, entry.token) : (ingot_text){"", 0};
     json_t *bytes = json_array();
     for (size_t i = 0; i < text.size; i++) append(bytes, json_integer((uint8_t)text.data[i]));
-    char rounded[32];
-    snprintf(rounded, sizeof rounded, "%.*g", FLOAT_DIGITS, entry.logprob);
     return json_pack("{sisosfso}", "id", entry.token, "token", cli_json_text(text), "logprob",
-                     strtod(rounded, NULL), "bytes", bytes);
+                     (double)entry.logprob, "bytes", bytes);
 }
 
 json_t *result_logprobs(const run_engine *engine, const ingot_completion *completion) {
@@ -66,7 +61,7 @@ json_t *result_add(json_t *object, const run_engine *engine, const run_task *tas
 }
 
 void result_append_line(ingot_bytes *lines, json_t *object, size_t flags) {
-    char *text = json_dumps(object, flags | JSON_REAL_PRECISION(15));
+    char *text = json_dumps(object, flags);
     json_decref(object);
     if (!text) cli_die("out of memory");
     ingot_error error;

@@ -87,3 +87,12 @@ void task_free(run_task *task) {
     settings_free(&task->settings);
     *task = (run_task){0};
 }
+
+int task_try_settings(run_engine *engine) {
+    run_task task = {.settings = given_settings};
+    ingot_error error;
+    CLI_CHECK(task_prepare(&task, engine, 0, &error), &error);
+    const int picks = ingot_request_picks(&task.request);
+    task_free(&task);
+    return picks;
+}

@@ -24,4 +24,8 @@ bool task_prepare(run_task *task, run_engine *engine, uint64_t seed, ingot_error
 bool task_submit(run_task *task, run_engine *engine, ingot_error *error);
 void task_free(run_task *task);
 
+/* Dies if the command line's own settings can serve no prompt, as with a bad schema. Returns the
+ * picks that they need. */
+int task_try_settings(run_engine *engine);
+
 #endif

@@ -1,0 +1,80 @@
+#!/usr/bin/env bats
+# Presets, the user's own and those of hub repositories.
+
+load run
+
+teardown() { [ -z "${server:-}" ] || kill "$server"; }
+
+start_hub() {
+    mkdir -p hub/me/model
+    touch hub/faults
+    cp "$TOY" hub/me/model/toy-Q4_K_M.gguf
+    "$PYTHON" "$ROOT/tests/tools/mock_hub.py" hub 3>&- &
+    server=$!
+    for _ in {1..3000}; do [ -s hub/endpoint ] && break || sleep 0.01; done
+    HF_ENDPOINT=$(cat hub/endpoint)
+    export HF_ENDPOINT no_proxy=127.0.0.1
+    unset HF_TOKEN HF_HUB_OFFLINE
+}
+
+# Makes a repository whose preset has these lines.
+publish() {
+    mkdir -p "hub/me/$1"
+    printf '%s\n' "${@:2}" >"hub/me/$1/preset.ini"
+}
+
+@test "a preset equals its flags, and flags override it" {
+    printf '\xef\xbb\xbfversion = 1\r\n; mine\r\n[*]\r\ntemp = 1.5 # hot\r\n  top_k=3\r\n\r\n' >my.ini
+    printf '%s\r\n' 'n-predict = 20' 'seed = 4' 'no-cnv = true' 'stop = zz' 'stop = ,' >>my.ini
+    flags=(-p And --top-k 3 -n 20 -s 4 --raw)
+    [ "$(toy -p And --preset my.ini)" = "$(toy "${flags[@]}" --temp 1.5 -r ,)" ]
+    [ "$(toy -p And --temp 0 -r zz --preset my.ini)" = "$(toy "${flags[@]}" --temp 0)" ]
+    printf 'json-schema = {"description": "%0500d", "const": 7}\n' 0 >long.ini
+    [ "$(toy -p A --preset long.ini)" = 7 ]
+    [ "$(toy -p A --preset long.ini --grammar 'root ::= "8"')" = 8 ]
+}
+
+@test "a named section overrides the shared one, and may name the model" {
+    printf '%s\n' '[short]' 'n = 2' "model = $TOY" '[*]' 'n = 5' 'json = on' '[long]' 'temp = 0' >my.ini
+    ingot-run --preset my.ini:short And </dev/null | jq -e '.completion_tokens == 2'
+    toy --preset my.ini:long -p And | jq -e '.completion_tokens == 5'
+    refuses 1 'short, long' toy --preset my.ini -p And
+    refuses 1 "no section 'tall'" toy --preset my.ini:tall -p And
+}
+
+@test "a bad preset is named with its cause" {
+    refuses 1 "unknown key 'tmep'; did you mean 'temp'?" toy -p A --preset <(echo 'tmep = 1')
+    refuses 1 "temp: '0,5' is not a number" toy -p A --preset <(echo 'temp = 0,5')
+    refuses 1 'line 2 is not' toy -p A --preset <(printf 'n = 1\nwords\n')
+    refuses 1 UTF-16 toy -p A --preset <(echo 'n = 1' | iconv -t UTF-16)
+    refuses 1 'cannot be in a preset' toy -p A --preset <(echo 'preset = other.ini')
+}
+
+@test "a repository's preset applies by itself, and may point to another repository" {
+    start_hub
+    publish model 'n-predict = 3' 'temp = 0' 'ctx-size = 64'
+    publish pointer '[*]' 'mmap = 1' '[four]' 'hf = me/model' 'n = 4' '[same]' 'hf-repo = me/model:Q4_K_M'
+    [ "$(ingot-run hf:me/model -p And)" = "$(ingot-run "$TOY" -p And --temp 0 -n 3)" ]
+    count() { ingot-run -t 1 -p And --json "$@" | jq .completion_tokens; }
+    [ "$(count -hf me/pointer:same)" = 3 ]
+    [ "$(count -hf me/pointer:four)" = 4 ]
+    [ "$(count -hf me/pointer:four --preset <(echo 'n = 5'))" = 5 ]
+    [ "$(count -hf me/pointer:four --preset <(echo 'n = 5') -n 6)" = 6 ]
+    refuses 1 'four, same' ingot-run hf:me/pointer -p And
+    publish ping 'hf = me/pong'
+    publish pong 'hf = me/ping'
+    refuses 1 'more than 4 repositories' ingot-run hf:me/ping -p And
+}
+
+@test "a repository's preset is refused any other key, by name" {
+    start_hub
+    echo private >mine
+    for key in file model lora output prompt-cache grammar-file chat-template-file system-prompt \
+        batch preset model-draft chat-template-kwargs device unheard-of; do
+        publish "$key" 'hf = me/model' "$key = mine"
+        refuses 1 "refusing the key '$key'" ingot-run "hf:me/$key" -p And
+    done
+    publish path 'hf = ../../mine'
+    refuses 1 'preset.ini' ingot-run hf:me/path -p And
+    [ "$(cat mine)" = private ]
+}
