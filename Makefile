@@ -39,7 +39,8 @@ $(BUILD)/obj/%.o: %.c
 # The analyser's deep mode takes several times as long as the whole build.
 ANALYSER_FLAGS := -Xclang -analyzer-config -Xclang mode=shallow,max-nodes=20000
 tidy/%.c:
-	@clang-tidy --quiet $*.c -- $(INGOT_CFLAGS) $(call flags_of,$*.c) $(ANALYSER_FLAGS) 2>/dev/null
+	@clang-tidy --quiet $*.c -- $(INGOT_CFLAGS) $(call flags_of,$*.c) $(ANALYSER_FLAGS) \
+		$(if $(findstring =armv,$(call flags_of,$*.c)),--target=aarch64-linux-gnu) 2>/dev/null
 
 # Choosing other backends changes DEFINES, which only these files read.
 $(call object,$(wildcard backends/*.c)): $(BUILD)/defines

@@ -32,3 +32,9 @@ need_hub() {
         "${HF_ENDPOINT:-https://huggingface.co}/openai-community/gpt2/resolve/main/config.json" ||
         skip "the hub is out of reach"
 }
+
+# AddressSanitizer reserves terabytes of addresses, so its builds run without the cap.
+within_a_gigabyte() (
+    grep -q __asan_init "$(command -v "$1")" || ulimit -v 1000000
+    exec "$@"
+)

@@ -108,7 +108,7 @@ def reference(template, variables):
     rest = {key: value for key, value in variables.items() if key != "messages"}
     try:
         return render_jinja_template([variables["messages"]], chat_template=template, **rest)[0][0]
-    except Exception:
+    except Exception:  # noqa: BLE001
         return None
 
 

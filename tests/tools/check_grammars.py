@@ -45,7 +45,18 @@ SMALL = {"type": "integer", "minimum": 0, "maximum": 9}
 NODE = {"properties": {"v": SMALL, "next": {"$ref": "#/$defs/a~1b"}}, "required": ["v"]}
 PETS = {"cat": record(kind={"const": "cat"}, n=SMALL), "dog": record(kind={"enum": ["dog"]})}
 PATTERNS = [r"^[A-Z]{2}-\d{3,5}$", "ab+c", r"^(x|yz)*$|^\w\W\s\S\D", r'^[^\d\s]["\\\n].$', "é$"]
-FORMATS = "date time date-time duration email hostname ipv4 ipv6 uri uuid".split()
+FORMATS = [
+    "date",
+    "time",
+    "date-time",
+    "duration",
+    "email",
+    "hostname",
+    "ipv4",
+    "ipv6",
+    "uri",
+    "uuid",
+]
 # Each schema, then values that the grammar must allow.
 SCHEMAS: list[list[Any]] = [
     [True, None, [1, {"a": -2.5e-7}], "é\n"],
@@ -91,7 +102,8 @@ SCHEMAS: list[list[Any]] = [
     ),
 ]
 # Offered to every schema: the grammar may allow one only if it is valid.
-PROBES = [json.dumps(v) for v in [*range(-125, 125), 0.0, 1.0, 0.11, -2.51, 99.94, [], {}, [1], ""]]
+PROBES = [json.dumps(v) for v in [*range(-125, 125), 0.0, 1.0, 0.11, -2.51, 99.94]]
+PROBES += ["[]", "{}", "[1]", '""']
 PROBES += ['"2023-02-29"', '{"a": 1, "a": ""}', '{"a": 1, "b": 1}', "007", "[1,]", '"xaby"']
 
 ERRORS = [

@@ -46,19 +46,25 @@ STATEMENTS = [
     "  {% if true %}\n a\n\t{% endif %}\n  {{ 1 }}\n  {# c #}\nb {% if 1 %} c{% endif %}\n\n",
     "a \n {%- if 1 -%} \n b {{- 1 -}} c\r\n  {%+ endif +%}\nd {#- c -#} e\r",
     "{% raw %}\n{{ x }}\n  {% endraw %}\n{{ '}}' }}{{ {'a': {'b': 1}}}}",
-    "{% for m in 'abc' if m != 'b' %}{{ loop.index, loop.revindex0, loop.first, loop.last,"
-    " loop.length, loop.previtem, loop.nextitem, loop.cycle(7, 8) }}{% endfor %}",
+    (
+        "{% for m in 'abc' if m != 'b' %}{{ loop.index, loop.revindex0, loop.first, loop.last,"
+        " loop.length, loop.previtem, loop.nextitem, loop.cycle(7, 8) }}{% endfor %}"
+    ),
     "{% for a, (b, c) in [(1, 'xy')] %}{{ a, b, c }}{% endfor %}{% for a in x %}{% else %}e{% endfor %}",
-    "{% for i in range(5) %}{% if i == 1 %}{% continue %}{% elif i == 3 %}{% break %}{% endif %}"
-    "{{ i }}{% endfor %}",
+    (
+        "{% for i in range(5) %}{% if i == 1 %}{% continue %}{% elif i == 3 %}{% break %}{% endif %}"
+        "{{ i }}{% endfor %}"
+    ),
     "{% set v = 1 %}{% for i in 'ab' %}{{ v }}{% set v = v + 1 %}{{ v }}{% endfor %}{{ v }}",
     "{% set a = 'x' + 'y' %}{% set b = a + '1' %}{% set c = a + '2' %}{{ a, b, c, b + b }}",
     "{% set n = namespace(l=[]) %}{% for i in 'ab' %}{% set n.l = n.l + [i] %}{% endfor %}{{ n.l }}",
     "{% macro f(n, t='!') %}{{ n }}{{ f(n - 1, t=t) if n else t }}{% endmacro %}{{ f(3) }}",
     "{% macro f(a) %}{{ a, varargs, kwargs }}{% endmacro %}{{ f(1, 2, k=3) }}{{ f() }}",
     "{% macro f() %}<{{ caller(1) }}>{% endmacro %}{% call(a) f() %}{{ a }}{% endcall %}",
-    "{% set t | upper %}a{% endset %}{{ t }}{% filter trim %} b {% endfilter %}"
-    "{% with t = 2 %}{{ t }}{% endwith %}{{ t }}",
+    (
+        "{% set t | upper %}a{% endset %}{{ t }}{% filter trim %} b {% endfilter %}"
+        "{% with t = 2 %}{{ t }}{% endwith %}{{ t }}"
+    ),
 ]
 # For one message whose content is " <e> ". A dot is a byte that the template wrote.
 MARKS = {
