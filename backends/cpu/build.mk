@@ -14,3 +14,8 @@ FLAGS_kernels/cpu/avx512/ := -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma
 FLAGS_kernels/cpu/avx512vnni/ := $(FLAGS_kernels/cpu/avx512/) -mavx512vnni
 FLAGS_kernels/cpu/dotprod/ := -march=armv8.2-a+dotprod
 FLAGS_kernels/cpu/i8mm/ := -march=armv8.2-a+dotprod+i8mm
+
+# The kernels' test with no library but libc's, for .ci/cpu-cross.
+$(BUILD)/kernels_test: $(call object,tests/unit/kernels_test.c $(CPU_KERNEL_SOURCES) \
+		lib/base/error.c lib/quant/decode.c lib/quant/types.c)
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ -lm -o $@

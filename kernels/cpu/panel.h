@@ -16,7 +16,9 @@
  *   4 bits  nibble j % 2 of plane j / 2
  *   2 bits  pair j % 4 of plane j / 4
  *   6 bits  the low bits of three planes are three words, and their top pairs make a fourth
- *   3 or 5  as 2 or 4, with bit j of the last plane on top */
+ *   3 or 5  as 2 or 4, with bit j of the last plane on top
+ *
+ * For i8mm, each pair of words of codes is zipped, so that a row has eight bytes together. */
 #ifndef INGOT_KERNELS_CPU_PANEL_H
 #define INGOT_KERNELS_CPU_PANEL_H
 

@@ -33,13 +33,13 @@ static void fill_floats(float *values, int count, float size) {
 }
 
 static void expect(bool holds, const char *what) {
-    if (!holds && failures++ < 20) printf("FAILED %s %s: %s\n", kernels->name, subject, what);
+    if (!holds && failures++ < 20) printf("# %s %s: %s\n", kernels->name, subject, what);
 }
 
 static void expect_near(double found, double wanted, double tolerance, const char *what) {
     const bool holds = fabs(found - wanted) <= tolerance;
     expect(holds, what);
-    if (!holds && failures <= 20) printf("  %.9g, not %.9g\n", found, wanted);
+    if (!holds && failures <= 20) printf("#   %.9g, not %.9g\n", found, wanted);
 }
 
 /* A panel, its source and its input. */
@@ -434,10 +434,9 @@ int main(int argc, char **argv) {
         if (argc > 2 && strcmp(argv[2], kernels->name) != 0) continue;
         const int earlier = failures;
         if (is_supported) is_timing ? time_set() : check_set();
-        printf("%s: %s\n", kernels->name,
-               !is_supported        ? "not on this processor"
-               : failures > earlier ? "FAILED"
-                                    : "ok");
+        printf("%sok %d %s%s\n", failures > earlier ? "not " : "", index + 1, kernels->name,
+               is_supported ? "" : " # SKIP not on this processor");
     }
+    printf("# chosen: %s\n", cpu_kernels_choose(NULL, NULL)->name);
     return failures > 0;
 }

@@ -1,58 +1,10 @@
 /* Products of block types. The first rows multiply codes as they are unpacked. If more rows follow,
  * those levels are kept, a byte for each weight. All run the same tile, so their results are equal.
  */
-#include "cpu/common/chunk.h"
+#include "cpu/common/dot.h"
 #include "cpu/common/finish.h"
 
 enum { KEEPING_ROWS = MAX_OF(2, BLOCK_TILE_ROWS - 2) };
-
-/* Keeps the compiler from gathering a tile's loads or products up front, and then spilling them. */
-#if defined(INGOT_SIMDE) || !(defined(__x86_64__) || defined(__aarch64__))
-#define PIN(vector) (void)0
-#elif defined(__x86_64__)
-#define PIN(vector) __asm__ volatile("" : "+v"(vector))
-#else
-#define PIN(vector) __asm__ volatile("" : "+w"(vector))
-#endif
-
-#ifdef HAS_DOT
-/* Adds the products of a block's words [first, first + group / 4) to `sums`. */
-INLINE void dot_group(coding_traits coding, int rows, open_chunk *chunk, int block, int first, const uint8_t *input, words sums[][PANEL_VECTORS]) {
-    UNROLLED for (int j = first; j < first + coding.group / 4; j++) {
-        words levels[PANEL_VECTORS];
-        EACH_CELL(1) levels[v] = load_levels(coding, chunk, block, v, j);
-        EACH_CELL(rows) {
-            words four = splat_word(input + row * input_chunk_bytes(coding.group) + 4 * j);
-            sums[row][v] = dot_bytes(sums[row][v], levels[v], four);
-            PIN(sums[row][v]);
-        }
-    }
-}
-#else
-/* The same through 16-bit sums, which hold 2^(7 - level_bits) pairs of products. Levels of eight
- * bits would overflow a single pair, so they go a nibble at a time. */
-INLINE void dot_group(coding_traits coding, int rows, open_chunk *chunk, int block, int first, const uint8_t *input, words sums[][PANEL_VECTORS]) {
-    const int passes = coding.level_bits == 8 ? 2 : 1, count = coding.group / 4;
-    const int run = passes == 2 ? count : MIN_OF(count, 128 >> coding.level_bits);
-    UNROLLED for (int pass = 0; pass < passes; pass++) {
-        shorts pairs[BLOCK_TILE_ROWS][PANEL_VECTORS];
-        UNROLLED for (int j = first; j < first + count; j++) {
-            words levels[PANEL_VECTORS];
-            EACH_CELL(1) {
-                levels[v] = load_levels(coding, chunk, block, v, j);
-                if (passes == 2) levels[v] = levels[v] >> 4 * pass & 0x0f0f0f0f;
-            }
-            EACH_CELL(rows) {
-                words four = splat_word(input + row * input_chunk_bytes(coding.group) + 4 * j);
-                shorts products = pair_products(levels[v], four);
-                pairs[row][v] = j % run == 0 ? products : pairs[row][v] + products;
-                PIN(pairs[row][v]);
-                if (j % run == run - 1) sums[row][v] += widen_pairs(pairs[row][v], 1 << 4 * pass);
-            }
-        }
-    }
-}
-#endif
 
 INLINE const input_term *term_of(coding_traits coding, const uint8_t *input, int row, int group) {
     const void *terms = input + row * input_chunk_bytes(coding.group) + CHUNK_COLUMNS;
@@ -60,7 +12,8 @@ INLINE const input_term *term_of(coding_traits coding, const uint8_t *input, int
 }
 
 /* Adds one chunk's products with `rows` rows of input to `out`. */
-INLINE void block_tile(coding_traits coding, int rows, open_chunk *chunk, const uint8_t *input, float *out) {
+INLINE void block_tile(coding_traits coding, int rows, open_chunk *chunk, const uint8_t *input,
+                       float *out) {
     const int tile_bytes = rows * (int)input_chunk_bytes(coding.group);
     const int input_share = tile_bytes / (CHUNK_COLUMNS / BLOCK_COLUMNS);
     const int groups = BLOCK_COLUMNS / coding.group, block_bytes = coding.bits * PLANE_BYTES;
@@ -134,9 +87,10 @@ INLINE void expanded_tiles(int group, int level_bits, chunk_product *job) {
 
 typedef void expanded_kernel(chunk_product *job);
 
-#define EXPANDED_KERNEL(group, level_bits) \
-    static __attribute__((noinline, unused)) void expanded_##group##_##level_bits(chunk_product *job) { \
-        expanded_tiles(group, level_bits, job); \
+#define EXPANDED_KERNEL(group, level_bits)                                         \
+    static __attribute__((noinline, unused)) void expanded_##group##_##level_bits( \
+        chunk_product *job) {                                                      \
+        expanded_tiles(group, level_bits, job);                                    \
     }
 EXPANDED_KERNEL(16, 4)
 EXPANDED_KERNEL(16, 6)
@@ -178,10 +132,11 @@ INLINE void multiply_coding(coding_traits coding, const panel_product *product) 
     }
 }
 
-#define CODING_KERNEL(name, bits, group, has_table) \
-    static void multiply_##name(const panel_product *product) { \
-        const int level_bits = (has_table) ? 8 : (bits); \
-        multiply_coding((coding_traits){bits, group, has_table, level_bits, true, false}, product); \
+#define CODING_KERNEL(name, bits, group, has_table)                                       \
+    static void multiply_##name(const panel_product *product) {                           \
+        const int level_bits = (has_table) ? 8 : (bits);                                  \
+        multiply_coding((coding_traits){bits, group, has_table, level_bits, true, false}, \
+                        product);                                                         \
     }
 CODINGS(CODING_KERNEL)
 

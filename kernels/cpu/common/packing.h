@@ -47,7 +47,13 @@ INLINE void store_codes(const panel_format *format, int bits, const words *value
     for (int left = columns; left > 0; left -= BLOCK_COLUMNS, values += BLOCK_WORDS) {
         words codes[BLOCK_WORDS];
         UNROLLED for (int j = 0; j < BLOCK_WORDS; j++) {
-            codes[j] = (words)((octets)values[j] + bias) >> shift;
+#ifdef HAS_SQUARE_DOT
+            const words value =
+                j % 2 ? zip_high(values[j - 1], values[j]) : zip_low(values[j], values[j + 1]);
+#else
+            const words value = values[j];
+#endif
+            codes[j] = (words)((octets)value + bias) >> shift;
         }
         planes = store_words(codes, BLOCK_WORDS, bits, planes);
     }

@@ -9,18 +9,31 @@
  *   store_bytes                the reverse, for numbers that fit
  *   look_up(table, codes)      each byte, below 16, replaced from a table of 16
  *
- * and one of two ways to multiply unsigned levels by signed input, four bytes to a lane:
+ * and one of these ways to multiply levels by signed input, four bytes to a lane (see dot.h):
  *
- *   dot_bytes(sums, levels, input)           with HAS_DOT
- *   pair_products(levels, input), widen_pairs(pairs, factor)   through 16-bit sums */
+ *   pair_products(levels, input), widen_pairs(pairs, factor)   through 16-bit sums
+ *   dot_bytes(sums, levels, input)                             with HAS_DOT
+ *   dot_pair(sums, first, second, input)                       with HAS_PAIR_DOT too
+ *   dot_square(sums, levels, upper, lower), join_halves        with HAS_SQUARE_DOT too */
 #ifndef INGOT_KERNELS_CPU_TYPES_H
 #define INGOT_KERNELS_CPU_TYPES_H
 
 #include <stdint.h>
 #include <string.h>
 
+/* Emulated and sanitized builds are for checking, and unrolling would make them slow to compile. */
+#ifdef __has_feature
+#if __has_feature(address_sanitizer)
+#define INGOT_ROLLED
+#endif
+#endif
+#if defined(INGOT_ROLLED) || defined(__SANITIZE_ADDRESS__)
+#define INLINE static inline __attribute__((unused))
+#define UNROLLED
+#else
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 typedef float floats __attribute__((vector_size(4 * LANES)));
 typedef int32_t ints __attribute__((vector_size(4 * LANES)));

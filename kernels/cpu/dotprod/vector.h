@@ -5,6 +5,7 @@
 #define BLOCK_TILE_ROWS 6
 #define FLOAT_TILE_ROWS 12
 #define HAS_DOT
+#define HAS_PAIR_DOT
 #define SIGNED_LEVELS true
 
 #include "cpu/common/types.h"
@@ -34,6 +35,8 @@ INLINE words look_up(const uint8_t *table, words codes) {
     return (words)vqtbl1q_u8(vld1q_u8(table), (uint8x16_t)codes);
 }
 
-INLINE words dot_bytes(words sums, words levels, words input) {
-    return (words)vdotq_s32((ints)sums, (int8x16_t)levels, (int8x16_t)input);
+INLINE words dot_pair(words sums, words first, words second, const uint8_t *input) {
+    const int8x8_t eight = vld1_s8((const int8_t *)input);
+    const ints partial = vdotq_lane_s32((ints)sums, (int8x16_t)first, eight, 0);
+    return (words)vdotq_lane_s32(partial, (int8x16_t)second, eight, 1);
 }

@@ -1,4 +1,4 @@
-#include "cpu/dotprod/vector.h"
+#include "cpu/i8mm/vector.h"
 /* The kernels, over those vectors. */
 #include "cpu/common/set.h"
 

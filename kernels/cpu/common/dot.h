@@ -1,0 +1,86 @@
+/* dot_group adds the products of a block's words [first, first + group / 4) to `sums`, in whichever
+ * way the instruction set has. The sums are exact, so all ways agree. */
+#include "cpu/common/chunk.h"
+
+/* Keeps the compiler from gathering a tile's loads or products up front, and then spilling them. */
+#if defined(INGOT_SIMDE) || !(defined(__x86_64__) || defined(__aarch64__))
+#define PIN(vector) (void)0
+#elif defined(__x86_64__)
+#define PIN(vector) __asm__ volatile("" : "+v"(vector))
+#else
+#define PIN(vector) __asm__ volatile("" : "+w"(vector))
+#endif
+
+#if defined(HAS_SQUARE_DOT)
+/* A square is two rows of input by two rows of the panel. An odd row of input is taken twice. */
+INLINE void dot_group(coding_traits coding, int rows, open_chunk *chunk, int block, int first,
+                      const uint8_t *input, words sums[][PANEL_VECTORS]) {
+    const size_t row_bytes = input_chunk_bytes(coding.group);
+    words squares[BLOCK_TILE_ROWS][PANEL_VECTORS];
+    EACH_CELL(ROUND_UP(rows, 2)) {
+        squares[row][v] = join_halves(sums[row & ~1][v], sums[MIN_OF(row | 1, rows - 1)][v], 0);
+    }
+    UNROLLED for (int j = first; j < first + coding.group / 4; j += 2) {
+        words levels[2][PANEL_VECTORS];
+        EACH_CELL(2) levels[row][v] = load_levels(coding, chunk, block, v, j + row);
+        EACH_CELL(ROUND_UP(rows, 2)) {
+            squares[row][v] = dot_square(squares[row][v], levels[row % 2][v],
+                                         input + (row & ~1) * row_bytes + 4 * j,
+                                         input + MIN_OF(row | 1, rows - 1) * row_bytes + 4 * j);
+            PIN(squares[row][v]);
+        }
+    }
+    EACH_CELL(rows) sums[row][v] = join_halves(squares[row & ~1][v], squares[row | 1][v], row % 2);
+}
+#elif defined(HAS_PAIR_DOT)
+INLINE void dot_group(coding_traits coding, int rows, open_chunk *chunk, int block, int first,
+                      const uint8_t *input, words sums[][PANEL_VECTORS]) {
+    UNROLLED for (int j = first; j < first + coding.group / 4; j += 2) {
+        words levels[2][PANEL_VECTORS];
+        EACH_CELL(2) levels[row][v] = load_levels(coding, chunk, block, v, j + row);
+        EACH_CELL(rows) {
+            const uint8_t *eight = input + row * input_chunk_bytes(coding.group) + 4 * j;
+            sums[row][v] = dot_pair(sums[row][v], levels[0][v], levels[1][v], eight);
+            PIN(sums[row][v]);
+        }
+    }
+}
+#elif defined(HAS_DOT)
+INLINE void dot_group(coding_traits coding, int rows, open_chunk *chunk, int block, int first,
+                      const uint8_t *input, words sums[][PANEL_VECTORS]) {
+    UNROLLED for (int j = first; j < first + coding.group / 4; j++) {
+        words levels[PANEL_VECTORS];
+        EACH_CELL(1) levels[v] = load_levels(coding, chunk, block, v, j);
+        EACH_CELL(rows) {
+            words four = splat_word(input + row * input_chunk_bytes(coding.group) + 4 * j);
+            sums[row][v] = dot_bytes(sums[row][v], levels[v], four);
+            PIN(sums[row][v]);
+        }
+    }
+}
+#else
+/* Through 16-bit sums, which hold 2^(7 - level_bits) pairs of products. Levels of eight
+ * bits would overflow a single pair, so they go a nibble at a time. */
+INLINE void dot_group(coding_traits coding, int rows, open_chunk *chunk, int block, int first,
+                      const uint8_t *input, words sums[][PANEL_VECTORS]) {
+    const int passes = coding.level_bits == 8 ? 2 : 1, count = coding.group / 4;
+    const int run = passes == 2 ? count : MIN_OF(count, 128 >> coding.level_bits);
+    UNROLLED for (int pass = 0; pass < passes; pass++) {
+        shorts pairs[BLOCK_TILE_ROWS][PANEL_VECTORS];
+        UNROLLED for (int j = first; j < first + count; j++) {
+            words levels[PANEL_VECTORS];
+            EACH_CELL(1) {
+                levels[v] = load_levels(coding, chunk, block, v, j);
+                if (passes == 2) levels[v] = levels[v] >> 4 * pass & 0x0f0f0f0f;
+            }
+            EACH_CELL(rows) {
+                words four = splat_word(input + row * input_chunk_bytes(coding.group) + 4 * j);
+                shorts products = pair_products(levels[v], four);
+                pairs[row][v] = j % run == 0 ? products : pairs[row][v] + products;
+                PIN(pairs[row][v]);
+                if (j % run == run - 1) sums[row][v] += widen_pairs(pairs[row][v], 1 << 4 * pass);
+            }
+        }
+    }
+}
+#endif
