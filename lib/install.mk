@@ -15,7 +15,7 @@ INSTALLED_PAGES := $(foreach page,$(notdir $(wildcard man/*)),man$(subst .,,$(su
 # The flags are those that --help lists. Anything else completes as a file name.
 $(BUILD)/completions/%: $(BUILD)/bin/%
 	@mkdir -p $(@D)
-	@flags=$$($< --help | sed -En 's/^  (-[^ ,]+(, -[^ ,]+)*).*/\1/p' | tr -d , | tr '\n' ' ') && \
+	@flags=$$($< --help | grep '^  -' | grep -oP '[ (]\K--?[a-z][a-z-]*' | sort -u | tr '\n' ' ') && \
 	[ -n "$$flags" ] && printf '%s\n' \
 		'_$(subst -,_,$*)() {' \
 		"    [[ \$$2 != -* ]] || mapfile -t COMPREPLY < <(compgen -W '$$flags' -- \"\$$2\")" \
