@@ -168,6 +168,8 @@ void assign_key(ingot_gguf_writer *writer, const ingot_gguf *input, const char *
                 colon + 1);
         }
     } else if (older) {
+        if (older->kind == INGOT_GGUF_ARRAY)
+            cli_usage_error("%s holds arrays of arrays; KEY:KIND=VALUE gives it another kind", key);
         value.kind = older->kind;
         value.is_array = older->is_array;
     } else if (!from_file && !is_descriptive(key)) {

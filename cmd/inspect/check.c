@@ -48,7 +48,14 @@ static bool is_utf8(ingot_text text) {
     return is_valid;
 }
 
-static void check_strings(checkup *self, const ingot_gguf_value *value) {
+static void check_value(checkup *self, const ingot_gguf_value *value) {
+    int64_t alignment = 0;
+    if (value->kind == INGOT_GGUF_ARRAY ||
+        (ingot_text_is(value->key, "general.alignment") &&
+         ingot_gguf_integer(value, 0, &alignment) && (alignment & (alignment - 1)))) {
+        check_note(self, VERDICT_WARNING, "key %.*s is valid, but llama.cpp refuses its value",
+                   TEXT_ARGS(value->key));
+    }
     const uint8_t *cursor = value->data;
     bool is_valid = is_utf8(value->key);
     for (size_t i = 0; is_valid && value->kind == INGOT_GGUF_STRING && i < value->count; i++)
@@ -64,7 +71,7 @@ static void check_structure(checkup *self) {
     const ingot_gguf *file = self->subject->file;
     check_begin(self, "structure");
     for (size_t i = 0; i < ingot_gguf_value_count(file); i++)
-        check_strings(self, ingot_gguf_value_at(file, i));
+        check_value(self, ingot_gguf_value_at(file, i));
     for (size_t i = 0; i < ingot_gguf_tensor_count(file); i++) {
         const ingot_gguf_tensor *tensor = ingot_gguf_tensor_at(file, i);
         if (!tensor->data) {

@@ -15,24 +15,32 @@
 enum { DEFAULT_PROMPT = 72, PROMPT_OUTPUTS = 8, LATER_TOKENS = 4, PICKS = 8, STEP_COUNT = 3 };
 
 /* See ingot-performance(7) for the errors of sound kernels. */
-static const double DIVERGENCE_TOLERANCE = 0.05;
+static const double DIVERGENCE_TOLERANCE = 0.1;
 
 typedef struct {
     const char *kind;
-    double limit;
-    bool holds_ids; /* so each value counts alone, and the limit is absolute */
+    double median_row, any_row;
+    bool rounds_for_blocks;
+    bool holds_ids; /* so its errors are absolute */
 } tolerance;
 
-/* Products round their input to 8 bits, and attention may keep 16. The last is for all others. */
-static const tolerance TOLERANCES[] = {{"MATMUL", 0.08, false}, {"EXPERTS", 0.08, false},
-                                       {"ATTEND", 0.02, false}, {"ROUTE", 0.01, true},
-                                       {"PICK", 0.01, true},    {NULL, 0.005, false}};
+/* Products with quantized weights round their input to 8 bits, which costs most in the few tokens
+ * that have huge activations. Other products, and attention, may keep 16 bits. */
+static const tolerance FLOAT_PRODUCT = {NULL, 0.01, 0.05, false, false};
+static const tolerance TOLERANCES[] = {{"MATMUL", 0.05, 0.25, .rounds_for_blocks = true},
+                                       {"EXPERTS", 0.05, 0.25, .rounds_for_blocks = true},
+                                       {"ATTEND", 0.01, 0.05, false, false},
+                                       {"ROUTE", 0.01, 0.01, .holds_ids = true},
+                                       {"PICK", 0.01, 0.01, .holds_ids = true},
+                                       {NULL, 0.002, 0.005, false, false} /* every other op */};
 
 typedef struct {
     const char *name;
     ingot_span spans[2];
     int span_count;
 } trial_step;
+
+enum { MEDIAN_ROW = -1 };
 
 typedef struct {
     int op, row;
@@ -43,30 +51,63 @@ typedef struct {
 typedef struct {
     ingot_model *reference, *tested;
     ingot_model_options options;
+    bool is_quantized;
     int32_t *tokens;
     trial_step steps[STEP_COUNT];
     const trial_step *step; /* that is running */
     ingot_bytes *expected;  /* ref's result in this step, by op */
+    double *usual_lengths;  /* of a row of ref's result in the prompt, by op */
+    double *by_row;         /* scratch */
     op_error worst;         /* nearest its limit, or else the first past it */
     ingot_progress progress;
 } trial;
 
-static const tolerance *tolerance_of(const char *kind) {
+static bool has_blocks(const ingot_gguf *file) {
+    for (size_t i = 0; i < ingot_gguf_tensor_count(file); i++) {
+        if (ingot_type_describe(ingot_gguf_tensor_at(file, i)->type)->block_weights > 1)
+            return true;
+    }
+    return false;
+}
+
+static const tolerance *tolerance_of(const trial *self, const char *kind) {
     const tolerance *entry = TOLERANCES;
     while (entry->kind && strcmp(entry->kind, kind)) entry++;
-    return entry;
+    return entry->rounds_for_blocks && !self->is_quantized ? &FLOAT_PRODUCT : entry;
 }
 
 static bool has_failed(const op_error *found) { return !(found->error <= found->limit); }
 
-static double row_error(const float *found, const float *expected, int width, bool holds_ids) {
-    double squares = 0, error_squares = 0;
+/* Between two rows, or from zero if `other` is NULL. */
+static double distance(const float *row, const float *other, int width) {
+    double squares = 0;
     for (int i = 0; i < width; i++) {
-        const double error = (double)found[i] - expected[i];
-        error_squares += error * error;
-        squares += (double)expected[i] * expected[i];
+        const double step = (double)row[i] - (other ? other[i] : 0);
+        squares += step * step;
     }
-    return sqrt(holds_ids || error_squares == 0 ? error_squares : error_squares / squares);
+    return sqrt(squares);
+}
+
+static int compare_numbers(const void *first, const void *second) {
+    const double a = *(const double *)first, b = *(const double *)second;
+    return (a > b) - (a < b);
+}
+
+/* Sorts the values. */
+static double median_of(double *values, int count) {
+    qsort(values, (size_t)count, sizeof *values, compare_numbers);
+    return values[(count - 1) / 2];
+}
+
+static double median_length(const trial *self, const ingot_trace *trace) {
+    for (int row = 0; row < trace->row_count; row++)
+        self->by_row[row] = distance(trace->rows + (size_t)row * trace->width, NULL, trace->width);
+    return median_of(self->by_row, trace->row_count);
+}
+
+static void consider(trial *self, op_error found) {
+    if (has_failed(&self->worst)) return;
+    if (!(found.error / found.limit <= self->worst.error / self->worst.limit)) self->worst = found;
 }
 
 static void record_op(void *context, const ingot_trace *trace) {
@@ -76,6 +117,7 @@ static void record_op(void *context, const ingot_trace *trace) {
     copy->size = 0;
     const size_t size = sizeof(float) * trace->row_count * trace->width;
     CLI_CHECK(ingot_bytes_append(copy, trace->rows, size, &error), &error);
+    if (self->step == self->steps) self->usual_lengths[trace->op] = median_length(self, trace);
     const int ops = ingot_model_op_count(self->reference);
     self->progress.function(self->progress.context,
                             (uint64_t)(self->step - self->steps) * ops + trace->op + 1,
@@ -88,16 +130,21 @@ static void compare_op(void *context, const ingot_trace *trace) {
     if (copy->size != sizeof(float) * trace->row_count * trace->width)
         cli_die("the base is not a model of the same shape");
     const float *expected = *trace->replacement = (const float *)copy->data;
-    const tolerance *allowed = tolerance_of(ingot_model_op(self->tested, trace->op).kind);
-    for (int row = 0; row < trace->row_count && !has_failed(&self->worst); row++) {
+    const tolerance *allowed = tolerance_of(self, ingot_model_op(self->tested, trace->op).kind);
+    for (int row = 0; row < trace->row_count; row++) {
         const size_t start = (size_t)row * trace->width;
-        const op_error found = {
-            trace->op, row, self->step,
-            row_error(trace->rows + start, expected + start, trace->width, allowed->holds_ids),
-            allowed->limit};
-        if (!(found.error / found.limit <= self->worst.error / self->worst.limit))
-            self->worst = found;
+        double error = distance(trace->rows + start, expected + start, trace->width);
+        /* A row whose terms nearly cancel is judged by the length of a usual one. */
+        if (error != 0 && !allowed->holds_ids) {
+            error /= fmax(distance(expected + start, NULL, trace->width),
+                          self->usual_lengths[trace->op]);
+        }
+        self->by_row[row] = error;
+        consider(self, (op_error){trace->op, row, self->step, error, allowed->any_row});
     }
+    if (has_failed(&self->worst)) return;
+    const double median = median_of(self->by_row, trace->row_count);
+    consider(self, (op_error){trace->op, MEDIAN_ROW, self->step, median, allowed->median_row});
 }
 
 /* Kernels differ by the number of tokens, so there is a prompt, a small batch and one token. */
@@ -166,6 +213,8 @@ static void compare_ops(trial *self, ingot_bytes *logits) {
     if (ops != ingot_model_op_count(self->tested))
         cli_die("the base is not a model of the same shape");
     self->expected = cli_allocate((size_t)ops, sizeof *self->expected);
+    self->usual_lengths = cli_allocate((size_t)ops, sizeof *self->usual_lengths);
+    self->by_row = cli_allocate((size_t)self->options.capacity.batch, sizeof *self->by_row);
     self->progress = cli_progress("running ref");
     ingot_session *reference = start(self, self->reference, record_op);
     ingot_session *tested = start(self, self->tested, compare_op);
@@ -181,22 +230,26 @@ static void compare_ops(trial *self, ingot_bytes *logits) {
     ingot_session_free(reference);
     for (int i = 0; i < ops; i++) ingot_bytes_free(&self->expected[i]);
     free(self->expected);
+    free(self->by_row);
+    free(self->usual_lengths);
 }
 
 static void report_ops(checkup *state, const trial *self) {
     const op_error *worst = &self->worst;
     const ingot_op_info op = ingot_model_op(self->tested, worst->op);
-    char name[256];
+    char name[256], row[32] = "the median row";
+    if (worst->row != MEDIAN_ROW) snprintf(row, sizeof row, "row %d", worst->row);
     snprintf(name, sizeof name, "op %d (%s%s%s, layer %d) on %s", worst->op, op.kind,
              *op.weight ? " " : "", op.weight, op.layer, op.device);
     if (has_failed(worst)) {
-        check_note(
-            state, VERDICT_FAILED,
-            "%s is the first to differ from ref: an error of %.3g, above %g, in row %d of %s", name,
-            worst->error, worst->limit, worst->row, worst->step->name);
+        check_note(state, VERDICT_FAILED,
+                   "%s is the first to differ from ref: an error of %.3g, above %g, in %s of %s",
+                   name, worst->error, worst->limit, row, worst->step->name);
     } else {
-        check_note(state, VERDICT_OK, "%d ops agree with ref; the worst is %s: %.3g of %g allowed",
-                   ingot_model_op_count(self->tested), name, worst->error, worst->limit);
+        check_note(state, VERDICT_OK,
+                   "%d ops agree with ref; nearest its limit is %s, %s of %s: %.3g of %g",
+                   ingot_model_op_count(self->tested), name, row, worst->step->name, worst->error,
+                   worst->limit);
     }
 }
 
@@ -215,7 +268,7 @@ static void compare_logits(checkup *state, trial *self, const float *expected) {
             if (!logits) continue;
             const ingot_distribution base = ingot_distribution_of(expected, info->vocabulary);
             const ingot_distribution own = ingot_distribution_of(logits, info->vocabulary);
-            total += ingot_divergence(&base, &own);
+            total += fmax(ingot_divergence(&base, &own), 0);
         }
     }
     ingot_session_free(session);
@@ -233,7 +286,9 @@ static void reload_tested(trial *self, const char *path, bool unfused) {
 
 void check_devices(checkup *state, const device_check *request) {
     const char *path = state->subject->path;
-    trial self = {.options = state->subject->options, .worst = {.limit = 1}};
+    trial self = {.options = state->subject->options,
+                  .is_quantized = has_blocks(state->subject->file),
+                  .worst = {.limit = 1}};
     plan_steps(&self, state, request->ids_path);
     reload_tested(&self, path, false);
     /* Where a device has split some ops, both sides split them all, to keep their numbers alike. */

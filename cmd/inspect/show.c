@@ -97,6 +97,9 @@ void show_brief_value(const ingot_gguf_value *value) {
         if (i) fputs(", ", stdout);
         if (value->kind == INGOT_GGUF_STRING) {
             show_brief_string(ingot_gguf_next_string(&cursor));
+        } else if (value->kind == INGOT_GGUF_ARRAY) {
+            const ingot_gguf_value inner = ingot_gguf_next_array(&cursor);
+            fputs(show_kind(&inner).text, stdout);
         } else {
             fputs(show_number(value, i).text, stdout);
         }
@@ -105,7 +108,7 @@ void show_brief_value(const ingot_gguf_value *value) {
 }
 
 /* What a JSON number cannot hold, or jansson cannot, stays text: "nan", or a u64 from 2^63. */
-static json_t *element_to_json(const ingot_gguf_value *value, size_t index) {
+static json_t *digits_to_json(const ingot_gguf_value *value, size_t index) {
     int64_t integer = 0;
     if (ingot_gguf_integer(value, index, &integer)) {
         return value->kind == INGOT_GGUF_BOOL ? json_boolean(integer) : json_integer(integer);
@@ -116,21 +119,25 @@ static json_t *element_to_json(const ingot_gguf_value *value, size_t index) {
                                                              : json_string(digits.text);
 }
 
+static json_t *element_to_json(const ingot_gguf_value *value, size_t index,
+                               const uint8_t **cursor) {
+    if (value->kind == INGOT_GGUF_STRING) return cli_json_text(ingot_gguf_next_string(cursor));
+    if (value->kind != INGOT_GGUF_ARRAY) return digits_to_json(value, index);
+    const ingot_gguf_value inner = ingot_gguf_next_array(cursor);
+    return value_to_json(&inner);
+}
+
 json_t *value_to_json(const ingot_gguf_value *value) {
     const uint8_t *cursor = value->data;
-    json_t *array = value->is_array ? json_array() : NULL;
-    for (size_t i = 0; i < value->count; i++) {
-        json_t *item = value->kind == INGOT_GGUF_STRING
-                           ? cli_json_text(ingot_gguf_next_string(&cursor))
-                           : element_to_json(value, i);
-        if (!value->is_array) return item;
-        array_add(array, item);
-    }
+    if (!value->is_array) return element_to_json(value, 0, &cursor);
+    json_t *array = json_array();
+    for (size_t i = 0; i < value->count; i++) array_add(array, element_to_json(value, i, &cursor));
     return array;
 }
 
 json_t *value_to_brief_json(const ingot_gguf_value *value) {
-    if (value->count <= LISTED_ITEMS) return value_to_json(value);
+    if (value->count <= LISTED_ITEMS && value->kind != INGOT_GGUF_ARRAY)
+        return value_to_json(value);
     return json_pack("{s:s, s:I}", "kind", ingot_gguf_kind_name(value->kind), "count",
                      (json_int_t)value->count);
 }

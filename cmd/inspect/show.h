@@ -22,7 +22,7 @@ void show_line(const char *format, ...) PRINTF_LIKE(1);
 void show_brief_value(const ingot_gguf_value *value);
 
 json_t *value_to_json(const ingot_gguf_value *value);
-/* An array too long for a listing becomes {"kind", "count"}. */
+/* A long or nested array becomes {"kind", "count"}. */
 json_t *value_to_brief_json(const ingot_gguf_value *value);
 json_t *string_to_json(const char *text);
 /* null unless it is finite. */

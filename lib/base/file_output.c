@@ -141,6 +141,8 @@ file_output *file_output_create(const char *path, uint64_t size, ingot_error *er
 
 bool file_output_write(file_output *output, const void *data, size_t size, ingot_error *error) {
     if (size && fwrite(data, 1, size, output->stream) != size) {
+        /* The kernel's answer where reading the same bytes here would raise SIGBUS. */
+        if (errno == EFAULT) return FAIL(error, "a mapped model file was cut short while in use");
         return FAIL_ERRNO(error, output->name);
     }
     output->bytes_since_flush += size;

@@ -47,8 +47,10 @@ bool ingot_gguf_is_split_key(ingot_text key) {
            ingot_text_is(key, GGUF_TENSOR_TOTAL_KEY);
 }
 
+/* `slot` holds the key's older value, or is NULL. */
 static bool store_value(ingot_gguf_writer *writer, const ingot_gguf_value *value,
-                        ingot_error *error) {
+                        ingot_gguf_value *slot, ingot_error *error) {
+    writer->measured.alignment = 0;
     if (ingot_gguf_is_split_key(value->key)) {
         return FAIL(error, "key %.*s cannot be set: it follows from the shards",
                     TEXT_ARGS(value->key));
@@ -57,15 +59,14 @@ static bool store_value(ingot_gguf_writer *writer, const ingot_gguf_value *value
         return FAIL(error, "key %.*s has more than the limit of %d items", TEXT_ARGS(value->key),
                     INGOT_GGUF_MAX_ITEMS);
     }
-    if (!memory_reserve(&writer->values, &writer->value_capacity, writer->value_count + 1,
-                        sizeof *writer->values, error)) {
+    if (!slot && !memory_reserve(&writer->values, &writer->value_capacity, writer->value_count + 1,
+                                 sizeof *writer->values, error)) {
         return false;
     }
     char *copy = copy_name(value->key, value->size, error);
     if (!copy) return false;
     if (value->size) memcpy(copy + value->key.size, value->data, value->size);
 
-    ingot_gguf_value *slot = gguf_writer_find(writer, value->key);
     if (slot) free((void *)slot->key.data);
     if (!slot) slot = &writer->values[writer->value_count++];
     *slot = *value;
@@ -75,7 +76,9 @@ static bool store_value(ingot_gguf_writer *writer, const ingot_gguf_value *value
 }
 
 void ingot_gguf_set(ingot_gguf_writer *writer, const ingot_gguf_value *value) {
-    if (!writer->has_failed) writer->has_failed = !store_value(writer, value, &writer->failure);
+    if (writer->has_failed) return;
+    ingot_gguf_value *slot = gguf_writer_find(writer, value->key);
+    writer->has_failed = !store_value(writer, value, slot, &writer->failure);
 }
 
 static void set_items(ingot_gguf_writer *writer, const char *key, ingot_gguf_kind kind,
@@ -121,15 +124,20 @@ void ingot_gguf_set_array(ingot_gguf_writer *writer, const char *key, ingot_gguf
 void ingot_gguf_unset(ingot_gguf_writer *writer, const char *key) {
     ingot_gguf_value *value = gguf_writer_find(writer, ingot_text_of(key));
     if (!value) return;
+    writer->measured.alignment = 0;
     free((void *)value->key.data);
     const size_t later = --writer->value_count - (size_t)(value - writer->values);
     memmove(value, value + 1, later * sizeof *value);
 }
 
 void ingot_gguf_set_all(ingot_gguf_writer *writer, const ingot_gguf *file) {
-    for (size_t i = 0; i < ingot_gguf_value_count(file); i++) {
+    /* A file's keys are distinct, so an empty writer need not be searched. */
+    const bool was_empty = !writer->value_count;
+    for (size_t i = 0; i < ingot_gguf_value_count(file) && !writer->has_failed; i++) {
         const ingot_gguf_value *value = ingot_gguf_value_at(file, i);
-        if (!ingot_gguf_is_split_key(value->key)) ingot_gguf_set(writer, value);
+        if (ingot_gguf_is_split_key(value->key)) continue;
+        ingot_gguf_value *slot = was_empty ? NULL : gguf_writer_find(writer, value->key);
+        writer->has_failed = !store_value(writer, value, slot, &writer->failure);
     }
 }
 
@@ -157,4 +165,7 @@ void ingot_gguf_declare(ingot_gguf_writer *writer, ingot_text name, ingot_type t
     if (!writer->has_failed) writer->has_failed = !store_tensor(writer, tensor, &writer->failure);
 }
 
-void ingot_gguf_next_shard(ingot_gguf_writer *writer) { writer->shard_count++; }
+void ingot_gguf_next_shard(ingot_gguf_writer *writer) {
+    writer->shard_count++;
+    writer->measured.alignment = 0;
+}

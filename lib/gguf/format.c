@@ -15,8 +15,8 @@ bool gguf_alignment(const ingot_gguf_value *value, size_t *alignment, ingot_erro
     int64_t number = DEFAULT_ALIGNMENT;
     if (value && (value->kind != INGOT_GGUF_U32 || value->is_array ||
                   !ingot_gguf_integer(value, 0, &number) || number < MIN_ALIGNMENT ||
-                  number > MAX_ALIGNMENT || (number & (number - 1)))) {
-        return FAIL(error, GGUF_ALIGNMENT_KEY " must be a u32 and a power of two from %d to %d",
+                  number > MAX_ALIGNMENT || number % MIN_ALIGNMENT)) {
+        return FAIL(error, GGUF_ALIGNMENT_KEY " must be a u32 and a multiple of %d, up to %d",
                     MIN_ALIGNMENT, MAX_ALIGNMENT);
     }
     *alignment = (size_t)number;

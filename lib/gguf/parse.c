@@ -57,33 +57,8 @@ static bool read_kind(reader *in, ingot_gguf_value *value) {
            FAIL(in->error, "key %.*s has the unknown value type %u", TEXT_ARGS(value->key), kind);
 }
 
-static bool skip_elements(reader *in, const ingot_gguf_value *value) {
-    if (value->kind != INGOT_GGUF_STRING) {
-        return skip(in, value->count * ingot_gguf_kind_size(value->kind));
-    }
-    for (size_t i = 0; i < value->count; i++) {
-        uint64_t size = 0;
-        if (!read_bytes(in, &size, sizeof size) || !skip(in, size)) return false;
-    }
-    return true;
-}
-
-static bool read_value(reader *in, ingot_gguf_value *value) {
-    value->count = 1;
-    if (!read_name(in, &value->key) || !read_kind(in, value)) return false;
-    value->is_array = value->kind == INGOT_GGUF_ARRAY;
-    if (value->is_array &&
-        (!read_kind(in, value) ||
-         !read_count(in, "items in an array", INGOT_GGUF_MAX_ITEMS, &value->count))) {
-        return false;
-    }
-    if (value->kind == INGOT_GGUF_ARRAY) {
-        return FAIL(in->error, "key %.*s is an array of arrays, which is not supported",
-                    TEXT_ARGS(value->key));
-    }
-    value->data = in->file.data + in->at;
-    if (!skip_elements(in, value)) return false;
-    value->size = (size_t)(in->file.data + in->at - value->data);
+static bool skip_numbers(reader *in, const ingot_gguf_value *value) {
+    if (!skip(in, value->count * ingot_gguf_kind_size(value->kind))) return false;
     for (size_t i = 0; value->kind == INGOT_GGUF_BOOL && i < value->count; i++) {
         if (value->data[i] > 1) {
             return FAIL(in->error, "key %.*s holds a bool that is neither 0 nor 1",
@@ -91,6 +66,42 @@ static bool read_value(reader *in, ingot_gguf_value *value) {
         }
     }
     return true;
+}
+
+static bool skip_strings(reader *in, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        uint64_t size = 0;
+        if (!read_bytes(in, &size, sizeof size) || !skip(in, size)) return false;
+    }
+    return true;
+}
+
+/* Reads what follows a value's kind. `depth` counts the arrays around it. */
+static bool read_elements(reader *in, ingot_gguf_value *value, int depth) {
+    value->count = 1;
+    value->is_array = value->kind == INGOT_GGUF_ARRAY;
+    if (value->is_array && depth == INGOT_GGUF_MAX_DEPTH) {
+        return FAIL(in->error, "key %.*s nests arrays past the limit of %d", TEXT_ARGS(value->key),
+                    INGOT_GGUF_MAX_DEPTH);
+    }
+    if (value->is_array &&
+        (!read_kind(in, value) ||
+         !read_count(in, "items in an array", INGOT_GGUF_MAX_ITEMS, &value->count))) {
+        return false;
+    }
+    value->data = in->file.data + in->at;
+    for (size_t i = 0; value->kind == INGOT_GGUF_ARRAY && i < value->count; i++) {
+        ingot_gguf_value inner = {.key = value->key, .kind = INGOT_GGUF_ARRAY};
+        if (!read_elements(in, &inner, depth + 1)) return false;
+    }
+    const bool ok =
+        value->kind == INGOT_GGUF_STRING ? skip_strings(in, value->count) : skip_numbers(in, value);
+    value->size = (size_t)(in->file.data + in->at - value->data);
+    return ok;
+}
+
+static bool read_value(reader *in, ingot_gguf_value *value) {
+    return read_name(in, &value->key) && read_kind(in, value) && read_elements(in, value, 0);
 }
 
 static bool read_tensor(reader *in, bool any_type, ingot_gguf_tensor *tensor) {

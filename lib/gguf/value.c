@@ -79,3 +79,19 @@ ingot_text ingot_gguf_next_string(const uint8_t **cursor) {
     *cursor += sizeof size + size;
     return text;
 }
+
+ingot_gguf_value ingot_gguf_next_array(const uint8_t **cursor) {
+    uint32_t kind = 0;
+    ingot_gguf_value array = {.is_array = true};
+    memcpy(&kind, *cursor, sizeof kind);
+    memcpy(&array.count, *cursor + sizeof kind, sizeof array.count);
+    array.kind = kind;
+    array.data = *cursor + sizeof kind + sizeof array.count;
+    *cursor = array.data + array.count * kinds[kind].size;
+    for (size_t i = 0; kind == INGOT_GGUF_STRING && i < array.count; i++)
+        ingot_gguf_next_string(cursor);
+    for (size_t i = 0; kind == INGOT_GGUF_ARRAY && i < array.count; i++)
+        ingot_gguf_next_array(cursor);
+    array.size = (size_t)(*cursor - array.data);
+    return array;
+}

@@ -119,13 +119,28 @@ uint64_t ingot_gguf_writer_size(const ingot_gguf_writer *writer) {
     return total;
 }
 
-uint64_t ingot_gguf_shard_size_with(const ingot_gguf_writer *writer,
-                                    const ingot_gguf_tensor *tensor) {
-    const size_t alignment = alignment_of(writer);
-    sink header = {0};
-    const uint64_t data_size = put_header(&header, writer, writer->shard_count - 1, true);
-    put_tensor(&header, tensor, data_size);
-    return ROUND_UP(header.size, alignment) + data_size + ROUND_UP(tensor->size, alignment);
+static uint64_t description_size(const ingot_gguf_tensor *tensor) {
+    sink description = {0};
+    put_tensor(&description, tensor, 0);
+    return description.size;
+}
+
+uint64_t ingot_gguf_shard_size_with(ingot_gguf_writer *writer, const ingot_gguf_tensor *tensor) {
+    if (!writer->measured.alignment) {
+        sink header = {0};
+        writer->measured.data_size = put_header(&header, writer, writer->shard_count - 1, true);
+        writer->measured.header_size = header.size;
+        writer->measured.tensor_end = writer->tensor_count;
+        writer->measured.alignment = alignment_of(writer);
+    }
+    const size_t alignment = writer->measured.alignment;
+    while (writer->measured.tensor_end < writer->tensor_count) {
+        const ingot_gguf_tensor *added = &writer->tensors[writer->measured.tensor_end++];
+        writer->measured.header_size += description_size(added);
+        writer->measured.data_size += ROUND_UP(added->size, alignment);
+    }
+    return ROUND_UP(writer->measured.header_size + description_size(tensor), alignment) +
+           writer->measured.data_size + ROUND_UP(tensor->size, alignment);
 }
 
 static bool check_limit(const char *what, size_t count, size_t limit, ingot_error *error) {

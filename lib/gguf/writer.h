@@ -14,6 +14,13 @@ struct ingot_gguf_writer {
     bool has_failed;
     ingot_error failure; /* the first, while setting or declaring */
 
+    /* The newest shard as far as ingot_gguf_shard_size_with has measured it. An alignment of 0
+     * makes it start again, after a change to the keys or the shards. */
+    struct {
+        size_t alignment, tensor_end;
+        uint64_t header_size, data_size;
+    } measured;
+
     file_output **outputs; /* one for each shard, from begin to finish */
     size_t alignment;
     size_t tensor_at, tensor_bytes; /* the tensor being written, and how much of it has been */

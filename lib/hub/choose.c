@@ -21,8 +21,11 @@ static bool matches_any(const char *name, const char *const *patterns, size_t co
 }
 
 static bool is_gguf_model(const char *path) {
-    /* GGUF files that lie beside models: vision projectors, draft heads, importance matrices. */
-    static const char *const companions[] = {"*mmproj*", "mtp-*", "imatrix*", "*.imatrix.gguf"};
+    /* GGUF files that lie beside models: vision projectors, draft heads, importance matrices,
+     * adapters and bare vocabularies. */
+    static const char *const companions[] = {"*mmproj*",    "mtp-*",       "dflash-*",
+                                             "eagle3-*",    "imatrix*",    "*.imatrix.gguf",
+                                             "*-LoRA.gguf", "*-vocab.gguf"};
     size_t stem_size = 0;
     int index = 0, count = 0;
     return !fnmatch("*.gguf", path, FNM_CASEFOLD) &&

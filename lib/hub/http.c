@@ -35,6 +35,7 @@ typedef struct {
     ingot_error *error;
     uint64_t range_start;  /* from Content-Range */
     char explanation[200]; /* from X-Error-Message */
+    long limit_seconds;    /* from RateLimit: until the quota is renewed */
     bool has_body, sink_failed;
 } attempt;
 
@@ -61,13 +62,20 @@ static void read_link(const char *value, hub_request *request) {
     snprintf(request->next_query, sizeof request->next_query, "%.*s", (int)(end - query), query);
 }
 
+/* The value is "api";r=0;t=55, with the requests that remain and the seconds until more may. */
+static long read_rate_limit(const char *value) {
+    const char *seconds = strstr(value, "t=");
+    return seconds && strstr(value, "r=0") ? strtol(seconds + strlen("t="), NULL, 10) : 0;
+}
+
 static size_t on_header(char *data, size_t unit, size_t count, void *context) {
     attempt *current = context;
     char line[4096];
     snprintf(line, sizeof line, "%.*s", (int)(unit * count), data);
     line[strcspn(line, "\r\n")] = '\0';
     const char *link = after(line, "link:"), *range = after(line, "content-range: bytes ");
-    const char *explanation = after(line, "x-error-message: ");
+    const char *explanation = after(line, "x-error-message: "), *limit = after(line, "ratelimit:");
+    if (limit) current->limit_seconds = read_rate_limit(limit);
     if (link) read_link(link, current->request);
     if (range) current->range_start = strtoull(range, NULL, 10);
     if (explanation)
@@ -229,6 +237,7 @@ static void describe_failure(const attempt *current, CURLcode code) {
         return;
     }
     const char *remedy = "";
+    if (status == 429 && !client->headers) remedy = "; HF_TOKEN raises its rate limit";
     if (status == 404) remedy = "; check the name";
     if (status == 401 || status == 403) {
         remedy = client->headers ? "; check the name, and that HF_TOKEN has access to it"
@@ -238,12 +247,12 @@ static void describe_failure(const attempt *current, CURLcode code) {
               remedy);
 }
 
-static void wait_to_retry(const hub_client *client, int failures) {
+static double seconds_to_wait(const attempt *current, int failures) {
+    const hub_client *client = current->client;
     curl_off_t asked = 0;
     curl_easy_getinfo(client->curl, CURLINFO_RETRY_AFTER, &asked);
     const double own = ldexp(client->options->retry_seconds, failures);
-    const double seconds = fmin(fmax(own, (double)asked), MAX_WAIT_SECONDS);
-    nanosleep(&(struct timespec){(time_t)seconds, (long)(fmod(seconds, 1) * 1e9)}, NULL);
+    return fmin(fmax(own, (double)MAX_OF(asked, current->limit_seconds)), MAX_WAIT_SECONDS);
 }
 
 bool hub_get(hub_client *client, hub_request *request, ingot_error *error) {
@@ -260,8 +269,9 @@ bool hub_get(hub_client *client, hub_request *request, ingot_error *error) {
             failures = 0;
         }
         if (!is_worth_retrying(client, code) || failures >= client->options->retries) return false;
-        warning_send(client->options->warnings, "%s: %s; trying again", request->path,
-                     error->message);
-        wait_to_retry(client, failures);
+        const double seconds = seconds_to_wait(&current, failures);
+        warning_send(client->options->warnings, "%s: %s; trying again in %.3g s", request->path,
+                     error->message, seconds);
+        nanosleep(&(struct timespec){(time_t)seconds, (long)(fmod(seconds, 1) * 1e9)}, NULL);
     }
 }

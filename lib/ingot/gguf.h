@@ -4,13 +4,14 @@
 
 #include "ingot/quant.h"
 
-/* What is read and written; more is refused. Arrays of arrays are refused too. */
+/* What is read and written; more is refused. */
 enum {
     INGOT_GGUF_MAX_KEYS = 1 << 14,
     INGOT_GGUF_MAX_TENSORS = 1 << 18, /* over all shards */
     INGOT_GGUF_MAX_SHARDS = 1000,
     INGOT_GGUF_MAX_NAME = 1024,     /* bytes in a key or a tensor's name */
     INGOT_GGUF_MAX_ITEMS = 1 << 24, /* in one array */
+    INGOT_GGUF_MAX_DEPTH = 8,       /* of arrays within arrays */
     INGOT_GGUF_MAX_HEADER = 1 << 28 /* bytes before a shard's tensor data */
 };
 
@@ -100,6 +101,8 @@ bool ingot_gguf_string(const ingot_gguf_value *value, ingot_text *result);
 
 /* Walks a value of kind STRING: start with *cursor = value->data and call value->count times. */
 ingot_text ingot_gguf_next_string(const uint8_t **cursor);
+/* The same for a value of kind ARRAY. Its elements have no key. */
+ingot_gguf_value ingot_gguf_next_array(const uint8_t **cursor);
 
 size_t ingot_gguf_tensor_count(const ingot_gguf *file);
 const ingot_gguf_tensor *ingot_gguf_tensor_at(const ingot_gguf *file, size_t index);
@@ -136,8 +139,7 @@ void ingot_gguf_next_shard(ingot_gguf_writer *writer);
 uint64_t ingot_gguf_writer_size(const ingot_gguf_writer *writer);
 
 /* The bytes that the newest shard would take with `tensor` declared in it too. */
-uint64_t ingot_gguf_shard_size_with(const ingot_gguf_writer *writer,
-                                    const ingot_gguf_tensor *tensor);
+uint64_t ingot_gguf_shard_size_with(ingot_gguf_writer *writer, const ingot_gguf_tensor *tensor);
 
 /* `input`, if given, is a file that the output must not replace, nor any of its shards. */
 bool ingot_gguf_begin(ingot_gguf_writer *writer, const char *path, const ingot_gguf *input,

@@ -17,10 +17,16 @@ def tensor(name: bytes, width: int, offset: int = 0, kind: int = 0) -> bytes:
     return text(name) + struct.pack("<IQIQ", 1, width, kind, offset)
 
 
-def gguf(keys: list[bytes], tensors: list[bytes], data: bytes = b"", version: int = 3) -> bytes:
+def gguf(
+    keys: list[bytes],
+    tensors: list[bytes],
+    data: bytes = b"",
+    version: int = 3,
+    alignment: int = 32,
+) -> bytes:
     header = b"GGUF" + struct.pack("<IQQ", version, len(tensors), len(keys))
     header += b"".join(keys + tensors)
-    return header + bytes(-len(header) % 32) + data
+    return header + bytes(-len(header) % alignment) + data
 
 
 def weights(*values: float) -> bytes:
@@ -29,9 +35,9 @@ def weights(*values: float) -> bytes:
 
 def llama() -> bytes:
     """The smallest model that runs, as a seed for the fuzzer."""
-    counts = {b"block_count": 1, b"context_length": 8, b"embedding_length": 32}
-    counts |= {b"feed_forward_length": 32, b"attention.head_count": 1}
-    keys = [key(b"llama." + name, 4, struct.pack("<I", n)) for name, n in counts.items()]
+    sizes = {b"block_count": 1, b"context_length": 8, b"embedding_length": 32}
+    sizes |= {b"feed_forward_length": 32, b"attention.head_count": 1}
+    keys = [key(b"llama." + name, 4, struct.pack("<I", n)) for name, n in sizes.items()]
     keys.append(key(b"llama.attention.layer_norm_rms_epsilon", 6, struct.pack("<f", 1e-5)))
     keys.append(key(b"general.architecture", 8, text(b"llama")))
     matrices = b"attn_q attn_k attn_v attn_output ffn_gate ffn_up ffn_down".split()
@@ -43,6 +49,15 @@ def llama() -> bytes:
         tensors.append(text(name + b".weight") + struct.pack("<IQQIQ", 2, 32, 32, 2, len(data)))
         data += (struct.pack("<e", 0.01) + bytes(range(16))) * 32
     return gguf(keys, tensors, data)
+
+
+def nested(depth: int) -> bytes:
+    """A value of [[...[1, 2]...]]."""
+    return struct.pack("<IQ", 9, 1) * (depth - 1) + struct.pack("<IQBB", 0, 2, 1, 2)
+
+
+def counts(tensors: int, keys: int) -> bytes:
+    return b"GGUF" + struct.pack("<IQQ", 3, tensors, keys)
 
 
 NAME = key(b"general.name", 8, text(b"a\x1b[2J\xff"))
@@ -71,8 +86,30 @@ FILES = {
     "misaligned": gguf([], [tensor(b"a", 8, 4)], bytes(64)),
     "huge-tensor": gguf([], [tensor(b"a", 1 << 62)]),
     "huge-array": gguf([key(b"k", 9, struct.pack("<IQ", 10, 1 << 61))], []),
+    "nested": gguf([key(b"deep", 9, nested(8)), NAME], []),
+    "aligned-24": gguf(
+        [key(b"general.alignment", 4, struct.pack("<I", 24))],
+        [tensor(b"a", 1), tensor(b"b", 1, 24)],
+        struct.pack("<f20xf", 3, 4),
+        alignment=24,
+    ),
+    "aligned-32": gguf([], [tensor(b"a", 1), tensor(b"b", 1, 32)], struct.pack("<f28xf", 3, 4)),
+    "bad-bool": gguf([key(b"k", 7, b"\2")], []),
+    "huge-depth": gguf([key(b"k", 9, nested(9))], []),
+    "huge-keys": counts(0, (1 << 14) + 1),
+    "huge-count": counts((1 << 18) + 1, 0),
+    "huge-name": gguf([key(b"k" * 1025, 0, b"\0")], []),
+    "huge-string": gguf([key(b"k", 8, struct.pack("<Q", 1 << 28))], []),
+    "huge-shards": gguf([key(b"split.count", 2, struct.pack("<H", 1001))], []),
     "part-block": gguf([], [tensor(b"a", 8, kind=2)], bytes(32)),
 }
 
 for name, contents in FILES.items():
     Path(f"{name}.gguf").write_bytes(contents)
+
+# Zeros read as empty arrays, which take the most work for each byte. The file is sparse.
+with open("huge-header.gguf", "wb") as sparse:
+    sparse.write(counts(0, 1) + key(b"k", 9, struct.pack("<IQIQ", 9, 2, 9, 1 << 24)))
+    sparse.seek(12 << 24, 1)
+    sparse.write(struct.pack("<IQ", 9, 1 << 24))
+    sparse.truncate(1 << 29)
