@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -92,4 +93,25 @@ bool file_path(char path[PATH_MAX], ingot_error *error, const char *format, ...)
 const char *file_base_name(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
+}
+
+bool file_make_folder(const char *path, ingot_error *error) {
+    char partial[PATH_MAX];
+    if (!file_path(partial, error, "%s/", path)) return false;
+    for (char *slash = partial; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        if (mkdir(partial, 0777) && errno != EEXIST) return FAIL_ERRNO(error, partial);
+        *slash = '/';
+    }
+    return true;
+}
+
+bool file_cache_path(char path[PATH_MAX], const char *name, ingot_error *error) {
+    static const char *const roots[][2] = {
+        {"INGOT_CACHE", ""}, {"XDG_CACHE_HOME", "/ingot"}, {"HOME", "/.cache/ingot"}};
+    for (size_t i = 0; i < sizeof roots / sizeof *roots; i++) {
+        const char *root = getenv(roots[i][0]);
+        if (root && *root) return file_path(path, error, "%s%s/%s", root, roots[i][1], name);
+    }
+    return FAIL(error, "there is no folder for the cache; set INGOT_CACHE");
 }

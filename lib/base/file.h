@@ -29,6 +29,12 @@ bool file_is_same(const char *first, const char *second);
 /* Formats a path, and fails if it does not fit. */
 bool file_path(char path[PATH_MAX], ingot_error *error, const char *format, ...) PRINTF_LIKE(3);
 
+/* Makes the folder and those above it. */
+bool file_make_folder(const char *path, ingot_error *error);
+
+/* The path of `name` in ingot's cache, which may not exist yet. */
+bool file_cache_path(char path[PATH_MAX], const char *name, ingot_error *error);
+
 /* What follows the last slash. */
 const char *file_base_name(const char *path);
 

@@ -45,17 +45,10 @@ bool ingot_hub_check_name(const char *name, ingot_error *error) {
 }
 
 bool hub_entry_of(const char *name, hub_entry *entry, ingot_error *error) {
-    static const char *const roots[][2] = {
-        {"INGOT_CACHE", ""}, {"XDG_CACHE_HOME", "/ingot"}, {"HOME", "/.cache/ingot"}};
+    char root[PATH_MAX];
     if (!parse_name(name, entry)) return fail_name(name, error);
-    for (size_t i = 0; i < sizeof roots / sizeof *roots; i++) {
-        const char *root = getenv(roots[i][0]);
-        if (root && *root) {
-            return file_path(entry->folder, error, "%s%s/hub-v1/%s", root, roots[i][1],
-                             entry->repository);
-        }
-    }
-    return FAIL(error, "%s: there is no folder for the cache; set INGOT_CACHE", name);
+    if (!file_cache_path(root, "hub-v1", error)) return FAIL_WITHIN(error, "%s", name);
+    return file_path(entry->folder, error, "%s/%s", root, entry->repository);
 }
 
 const char *hub_entry_ref(const hub_entry *entry) {
@@ -119,20 +112,9 @@ bool ingot_hub_find(const char *name, ingot_hub_files *files, ingot_error *error
     return true;
 }
 
-bool hub_make_folder(const char *path, ingot_error *error) {
-    char partial[PATH_MAX];
-    if (!file_path(partial, error, "%s/", path)) return false;
-    for (char *slash = partial; (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        if (mkdir(partial, 0777) && errno != EEXIST) return FAIL_ERRNO(error, partial);
-        *slash = '/';
-    }
-    return true;
-}
-
 int hub_lock(const hub_entry *entry, ingot_warnings warnings, ingot_error *error) {
     char path[PATH_MAX];
-    if (!hub_make_folder(entry->folder, error) ||
+    if (!file_make_folder(entry->folder, error) ||
         !file_path(path, error, "%s/lock", entry->folder)) {
         return -1;
     }

@@ -39,9 +39,6 @@ bool hub_write_ref(const hub_entry *entry, const char *ref, const char *path, in
 /* False if the cache has nothing for the entry. */
 bool hub_find_files(const hub_entry *entry, ingot_hub_files *files);
 
-/* Creates a folder and its parents. */
-bool hub_make_folder(const char *path, ingot_error *error);
-
 /* Waits for the entry's lock. Returns a descriptor, whose closing releases it, or -1. */
 int hub_lock(const hub_entry *entry, ingot_warnings warnings, ingot_error *error);
 

@@ -146,7 +146,7 @@ static bool download_file(const hub_job *job, const hub_file *file, const char *
 }
 
 bool hub_download(const hub_job *job, const hub_set *set, const char *folder, ingot_error *error) {
-    if (!hub_make_folder(folder, error)) return false;
+    if (!file_make_folder(folder, error)) return false;
     uint64_t missing = 0;
     for (size_t i = 0; i < set->count && missing <= INT64_MAX; i++) {
         transfer current = {.file = set->files[i]};
