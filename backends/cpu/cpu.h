@@ -43,6 +43,7 @@ typedef struct {
     int thread, threads;
     int stage, victim;  /* victim: how many threads away the next item comes from */
     arena shared, own;  /* both start empty for each op */
+    const weight *tied; /* a matrix with the same bytes as the embeddings, or NULL */
     const float *table; /* the op's, from cpu_column_table */
     float *angles[ANGLE_TABLES];
     const rope_spec *angles_of[ANGLE_TABLES];

@@ -14,6 +14,7 @@ typedef struct {
     program work;
     cpu_device *device;
     size_t angle_floats; /* in each table */
+    const weight *tied;
     bool is_settled;
     float *tables[]; /* by op */
 } cpu_plan;
@@ -52,6 +53,7 @@ static cpu_worker new_worker(const cpu_plan *plan, int thread, uint8_t *shared, 
     cpu_worker worker = {.ref.work = &plan->work,
                          .kernels = plan->device->kernels,
                          .device = plan->device,
+                         .tied = plan->tied,
                          .thread = thread,
                          .threads = threads_count(plan->device->pool),
                          .shared.base = shared,
@@ -100,10 +102,21 @@ static bool transpose_tables(cpu_plan *plan, ingot_error *error) {
     return true;
 }
 
+static const weight *find_tied(const program *work) {
+    const weight *table = NULL;
+    for (const op *node = work->ops; node < work->ops + work->op_count; node++) {
+        if (node->kind == OP_EMBED && !table) table = node->embed.table;
+        if (node->kind == OP_MATMUL && table && node->matmul.parts[0].matrix->data == table->data)
+            return node->matmul.parts[0].matrix;
+    }
+    return NULL;
+}
+
 void *cpu_prepare(device *self, const program *work, ingot_error *error) {
     cpu_plan *plan = memory_new(1, sizeof *plan + work->op_count * sizeof plan->tables[0], error);
     if (!plan) return NULL;
     plan->work = *work;
+    plan->tied = find_tied(work);
     plan->device = (cpu_device *)self;
     for (const op *node = work->ops; node < work->ops + work->op_count; node++) {
         if (node->kind != OP_ROPE_STORE) continue;

@@ -1,9 +1,22 @@
 /* Ops that work on each row alone, with no matrix. */
 #include <string.h>
 
-#include "cpu/cpu.h"
+#include "cpu/matrix.h"
 
 enum { PICK_PIECE = 4096, PICK_RUN = 128 }; /* logits */
+
+/* Reading a tied table from its packed copy keeps the file's pages out of memory. */
+static void read_embedding(const cpu_worker *worker, const weight *table, int id, float *out) {
+    const cpu_kernels *kernels = worker->kernels;
+    const cpu_matrix *copy =
+        worker->tied && worker->tied->data == table->data ? worker->tied->resident : NULL;
+    if (copy && copy->state == MATRIX_PACKED)
+        kernels->read_row(&copy->format,
+                          matrix_panel(kernels, copy, 0, id / kernels->panel_rows, NULL),
+                          table->columns, id % kernels->panel_rows, out);
+    else
+        ref_weight_row(table, 0, id, out);
+}
 
 void cpu_embed(cpu_worker *worker, const op *node) {
     const embed_op *embed = &node->embed;
@@ -12,7 +25,7 @@ void cpu_embed(cpu_worker *worker, const op *node) {
     for (int row; !worker->is_sizing && cpu_next_item(worker, worker->ref.rows, &row);) {
         const step_token *token = &step_tokens(worker->ref.work->step)[row];
         float *out = ref_row(&worker->ref, node->out, row);
-        ref_weight_row(embed->table, 0, token->id, out);
+        read_embedding(worker, embed->table, token->id, out);
         if (position) ref_weight_row(embed->positions, 0, token->position, position);
         worker->kernels->blend(out, embed->scale, position, 1, out, width);
     }

@@ -110,6 +110,9 @@ typedef struct {
     void (*pack_blocks)(const panel_format *format, const unpacked_row *rows, int columns,
                         uint8_t *chunk);
     void (*pack_halves)(const uint8_t *rows, size_t row_bytes, int columns, uint8_t *chunk);
+    /* One row of a panel, exactly as the file's row decodes. */
+    void (*read_row)(const panel_format *format, const uint8_t *panel, int columns, int row,
+                     float *out);
     /* From F32, F16, Q8_0 or Q4_0. */
     void (*decode)(ingot_type type, const uint8_t *blocks, float *out, int count);
     void (*to_halves)(const float *in, uint8_t *out, int count);

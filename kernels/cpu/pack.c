@@ -123,7 +123,8 @@ bool pack_format(const cpu_kernels *kernels, ingot_type type, panel_format *form
                        .offset = kernels->signed_levels && known->offset > 63 ? 0 : known->offset,
                        .bits = codings[known->coding].bits,
                        .group = codings[known->coding].group};
-    format->code_bias = codings[known->coding].has_table ? known->code_bias : format->offset;
+    format->has_table = codings[known->coding].has_table;
+    format->code_bias = format->has_table ? known->code_bias : format->offset;
     format->code_shift = known->code_shift;
     for (int code = 0; code < 16; code++)
         format->table[code] = known->values[code] + format->offset;

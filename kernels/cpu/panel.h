@@ -10,14 +10,8 @@
  *   if `field_bits`: the planes of the groups' integer scales, and then of their minimums
  *   for each 32 columns, `bits` planes of codes
  *
- * A plane has four bytes for each row. A word is four codes, or four fields, one in each byte:
- *
- *   8 bits  word j is plane j
- *   4 bits  nibble j % 2 of plane j / 2
- *   2 bits  pair j % 4 of plane j / 4
- *   6 bits  the low bits of three planes are three words, and their top pairs make a fourth
- *   3 or 5  as 2 or 4, with bit j of the last plane on top
- *
+ * A plane has four bytes for each row. A word is four codes, or four fields, one in each byte.
+ * Eight words take `bits` planes; common/chunk.h says which bits go where.
  * For i8mm, each pair of words of codes is zipped, so that a row has eight bytes together. */
 #ifndef INGOT_KERNELS_CPU_PANEL_H
 #define INGOT_KERNELS_CPU_PANEL_H
@@ -63,7 +57,7 @@ typedef struct {
     panel_coding coding;
     float_kind floats; /* the units, or the weights of CODE_FLOAT */
     int unit_span, field_bits, field_bias;
-    bool has_mins;
+    bool has_mins, has_table;
     int offset;
     uint8_t table[16];
     int bits, group;           /* the coding's; 0 for CODE_FLOAT */

@@ -155,6 +155,12 @@ static void check_product(ingot_type type, pattern kind) {
                         size * 2e-5, "product");
         }
     }
+    for (int r = 0; r < job.panel_rows; r++) {
+        float weights[MOST_COLUMNS];
+        kernels->read_row(&job.format, job.panel, job.columns, r, weights);
+        for (int i = 0; i < job.columns; i++)
+            expect_near(weights[i], job.weights[r][i], 0, "a row read back");
+    }
     for (int rows = 1; rows <= 9; rows++) {
         float few[9 * MAX_PANEL_ROWS];
         multiply(rows, rows, few);

@@ -1,4 +1,7 @@
 /* Reading one chunk of a panel of a block type. See panel.h. */
+#ifndef INGOT_KERNELS_CPU_CHUNK_H
+#define INGOT_KERNELS_CPU_CHUNK_H
+
 #include "cpu/common/vector.h"
 
 /* Constant wherever it is passed, so that each use compiles to a loop of its own. */
@@ -18,30 +21,43 @@ typedef struct {
     bool has_mins;
 } open_chunk;
 
-INLINE words load_plane(const uint8_t *planes, int index) {
-    return (words)load(planes + index * PLANE_BYTES);
+typedef struct {
+    int plane, from, count;
+} bit_run;
+
+enum { WORD_RUNS = 3 };
+
+/* Where word j's bits lie in each byte, lowest run first. As many words as fit lie whole, since
+ * those take the fewest steps to read, and the others fill the top bits that are left. */
+INLINE bit_run word_run(int bits, int j, int run) {
+    static const bit_run three[2][WORD_RUNS] = {{{0, 6, 2}, {2, 6, 1}}, {{1, 6, 2}, {2, 7, 1}}};
+    static const bit_run five[3][WORD_RUNS] = {
+        {{0, 5, 3}, {3, 5, 2}}, {{1, 5, 3}, {4, 5, 2}}, {{2, 5, 3}, {3, 7, 1}, {4, 7, 1}}};
+    const int per_plane = 8 / bits, count = run ? 0 : bits;
+    if (bits == 3 && j >= 6) return three[j - 6][run];
+    if (bits == 5 && j >= 5) return five[j - 5][run];
+    if (bits == 6 && j % 4 == 3) return (bit_run){j / 4 * 3 + run, 6, 2};
+    if (bits == 6) return (bit_run){j - j / 4, 0, count};
+    return (bit_run){j / per_plane, j % per_plane * bits, count};
 }
 
-/* In each byte, `count` bits from bit `from` of a plane, moved to bit `to`. */
-INLINE words plane_bits(const uint8_t *planes, int index, int from, int count, int to) {
-    words plane = load_plane(planes, index);
-    return (from >= to ? plane >> (from - to) : plane << (to - from)) &
+/* In each byte, `count` bits from bit `from`, moved to bit `to`. */
+INLINE words move_bits(words x, int from, int count, int to) {
+    return (from >= to ? x >> (from - to) : x << (to - from)) &
            (((1u << count) - 1) << to) * 0x01010101u;
 }
 
 INLINE words load_word(const uint8_t *planes, int bits, int j) {
-    switch (bits) {
-    case 2: return plane_bits(planes, j / 4, j % 4 * 2, 2, 0);
-    case 3: return plane_bits(planes, j / 4, j % 4 * 2, 2, 0) | plane_bits(planes, 2, j, 1, 2);
-    case 4: return plane_bits(planes, j / 2, j % 2 * 4, 4, 0);
-    case 5: return plane_bits(planes, j / 2, j % 2 * 4, 4, 0) | plane_bits(planes, 4, j, 1, 4);
-    case 6:
-        planes += j / 4 * 3 * PLANE_BYTES;
-        if (j % 4 < 3) return plane_bits(planes, j % 4, 0, 6, 0);
-        return plane_bits(planes, 0, 6, 2, 0) | plane_bits(planes, 1, 6, 2, 2) |
-               plane_bits(planes, 2, 6, 2, 4);
-    default: return load_plane(planes, j);
+    words word = {0};
+    int to = 0;
+    UNROLLED for (int i = 0; i < WORD_RUNS; i++) {
+        const bit_run run = word_run(bits, j, i);
+        if (run.count)
+            word |=
+                move_bits((words)load(planes + run.plane * PLANE_BYTES), run.from, run.count, to);
+        to += run.count;
     }
+    return word;
 }
 
 INLINE words load_levels(coding_traits coding, open_chunk *chunk, int block, int vector, int j) {
@@ -118,3 +134,5 @@ static void chunk_open(const panel_format *format, const uint8_t *head, int colu
     for (const uint8_t *line = head; line < chunk->codes; line += LINE_BYTES)
         fetch(line, STREAM_AHEAD);
 }
+
+#endif

@@ -1,8 +1,14 @@
-/* The second half of packing: from a chunk's unpacked rows to the planes of panel.h. */
+/* The second half of packing: from a chunk's unpacked rows to the planes of panel.h, and back. */
+#include "cpu/common/chunk.h"
 #include "cpu/common/rows.h"
 
 typedef uint8_t octets __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint16_t half_shorts __attribute__((vector_size(2 * LANES)));
+
+/* Runs a statement with `bits`, the format's, as a constant. */
+#define WITH_BITS(format, statement)                                                        \
+    UNROLLED for (int bits = 2; bits <= 8; bits++) if (bits != 7 && bits == (format)->bits) \
+        statement
 
 INLINE void store_shorts(void *to, words values) {
     const half_shorts narrow = __builtin_convertvector(values, half_shorts);
@@ -19,25 +25,28 @@ INLINE void store_kind(float_kind kind, void *to, floats values) {
         store_shorts(to, (words)values >> 16);
 }
 
-INLINE uint8_t *store_plane(uint8_t *planes, words plane) {
-    store(planes, (floats)plane);
-    return planes + PLANE_BYTES;
+/* The reverse of load_word, for up to eight words. Returns the end of the planes. */
+INLINE uint8_t *store_words(const words *codes, int count, int bits, uint8_t *out) {
+    words planes[BLOCK_WORDS] = {0};
+    UNROLLED for (int j = 0; j < count; j++) {
+        int from = 0;
+        UNROLLED for (int i = 0; i < WORD_RUNS; i++) {
+            const bit_run run = word_run(bits, j, i);
+            if (run.count) planes[run.plane] |= move_bits(codes[j], from, run.count, run.from);
+            from += run.count;
+        }
+    }
+    UNROLLED for (int i = 0; i < count * bits / 8; i++)
+        store(out + i * PLANE_BYTES, (floats)planes[i]);
+    return out + count * bits / 8 * PLANE_BYTES;
 }
 
-/* The reverse of load_word, for up to eight words. Returns the end of the planes. */
-INLINE uint8_t *store_words(const words *codes, int count, int bits, uint8_t *planes) {
-    const int low = bits == 8 ? 8 : bits & 6, per_plane = 8 / low;
-    words top = {0}, plane = {0};
-    UNROLLED for (int j = 0; j < BLOCK_WORDS; j++) {
-        if (j >= count || (bits == 6 && j % 4 == 3)) continue;
-        plane |= (codes[j] & ((1u << low) - 1) * 0x01010101u) << j % per_plane * low;
-        if (bits == 6) plane |= codes[j | 3] << (6 - j % 4 * 2) & 0xc0c0c0c0;
-        if (bits & 1) top |= (codes[j] >> low & 0x01010101) << j;
-        if (j % per_plane < per_plane - 1) continue;
-        planes = store_plane(planes, plane);
-        plane = (words){0};
-    }
-    return bits & 1 ? store_plane(planes, top) : planes;
+static uint8_t *store_fields(const panel_format *format, const words *fields, uint8_t *out) {
+    const int count = CHUNK_COLUMNS / format->group / 4 << format->has_mins;
+    if (format->field_bits == 4)
+        return count == 4 ? store_words(fields, 4, 4, out) : store_words(fields, 8, 4, out);
+    if (format->field_bits == 6) return store_words(fields, 4, 6, out);
+    return count == 2 ? store_words(fields, 2, 8, out) : store_words(fields, 4, 8, out);
 }
 
 INLINE void store_codes(const panel_format *format, int bits, const words *values, int columns,
@@ -63,7 +72,6 @@ static void pack_blocks(const panel_format *format, const unpacked_row *rows, in
                         uint8_t *chunk) {
     const size_t unit_bytes = float_kind_bytes(format->floats) * LANES;
     const int units = columns / format->unit_span << format->has_mins;
-    const int field_words = CHUNK_COLUMNS / format->group / 4 << format->has_mins;
     for (int v = 0; v < PANEL_VECTORS; v++, rows += LANES) {
         words head[UNPACKED_HEAD_WORDS], values[CHUNK_COLUMNS / 4];
         transpose(rows->units, sizeof *rows, LANES, UNPACKED_HEAD_WORDS, head, VECTOR_BYTES);
@@ -74,16 +82,8 @@ static void pack_blocks(const panel_format *format, const unpacked_row *rows, in
                        (floats)head[i]);
         uint8_t *planes = chunk + units * PANEL_VECTORS * unit_bytes + v * VECTOR_BYTES;
         if (format->field_bits)
-            planes =
-                store_words(head + UNPACKED_FIELDS_AT / 4, field_words, format->field_bits, planes);
-        switch (format->bits) {
-        case 2: store_codes(format, 2, values, columns, planes); break;
-        case 3: store_codes(format, 3, values, columns, planes); break;
-        case 4: store_codes(format, 4, values, columns, planes); break;
-        case 5: store_codes(format, 5, values, columns, planes); break;
-        case 6: store_codes(format, 6, values, columns, planes); break;
-        default: store_codes(format, 8, values, columns, planes); break;
-        }
+            planes = store_fields(format, head + UNPACKED_FIELDS_AT / 4, planes);
+        WITH_BITS(format, store_codes(format, bits, values, columns, planes));
     }
 }
 
@@ -93,5 +93,42 @@ static void pack_halves(const uint8_t *rows, size_t row_bytes, int columns, uint
         transpose(rows, row_bytes, LANES, DIVIDE_UP(columns, 2), pairs, VECTOR_BYTES);
         for (int column = 0; column < columns; column++)
             store_shorts(chunk + column * 2 * PANEL_ROWS, pairs[column / 2] >> column % 2 * 16);
+    }
+}
+
+INLINE void read_chunk_row(const panel_format *format, int bits, open_chunk *chunk, int row,
+                           float *out) {
+    const coding_traits coding = {.bits = bits, .has_table = format->has_table};
+    const int v = row / LANES, lane = row % LANES, offset = format->offset;
+    for (int block = 0; block < chunk->blocks; block++) {
+        uint32_t levels[BLOCK_WORDS];
+        UNROLLED for (int j = 0; j < BLOCK_WORDS; j++) {
+#ifdef HAS_SQUARE_DOT
+            levels[j] =
+                load_levels(coding, chunk, block, v, (j & ~1) + lane / 2)[lane % 2 * 2 + j % 2];
+#else
+            levels[j] = load_levels(coding, chunk, block, v, j)[lane];
+#endif
+        }
+        for (int at = 0; at < BLOCK_COLUMNS; at += LANES, out += LANES) {
+            const int group = (block * BLOCK_COLUMNS + at) / format->group;
+            const words shifted = (words)(load_bytes((uint8_t *)levels + at) - offset) << 24;
+            const floats weights = to_floats((ints)shifted >> 24) * chunk->scales[group][v][lane];
+            store(out, weights - (chunk->has_mins ? chunk->mins[group][v][lane] : 0));
+        }
+    }
+}
+
+static void read_row(const panel_format *format, const uint8_t *panel, int columns, int row,
+                     float *out) {
+    const size_t size = float_kind_bytes(format->floats);
+    for (int at = 0; format->coding == CODE_FLOAT && at < columns; at++)
+        out[at] = load_kind(format->floats,
+                            panel + (at * PANEL_ROWS + row / LANES * LANES) * size)[row % LANES];
+    open_chunk chunk;
+    for (int at = 0; format->coding != CODE_FLOAT && at < columns; at += CHUNK_COLUMNS) {
+        chunk_open(format, panel, MIN_OF(CHUNK_COLUMNS, columns - at), &chunk);
+        WITH_BITS(format, read_chunk_row(format, bits, &chunk, row, out + at));
+        panel = chunk.codes + chunk.blocks * format->bits * PLANE_BYTES;
     }
 }
