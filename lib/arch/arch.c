@@ -23,9 +23,9 @@ static const family families[] = {
     {"gpt-oss", family_gpt_oss},     {"gpt2", family_gpt2},
     {"jamba", family_jamba},         {"llama", family_llama},
     {"mamba", family_mamba},         {"phi3", family_phi3},
-    {"qwen2", family_qwen},          {"qwen3", family_qwen},
+    {"qwen2", family_qwen2},         {"qwen3", family_qwen3},
     {"qwen35", family_qwen35},       {"qwen35moe", family_qwen35},
-    {"qwen3moe", family_qwen},
+    {"qwen3moe", family_qwen3},
 };
 
 static const family *find_family(const ingot_gguf *file, ingot_error *error) {
@@ -47,6 +47,16 @@ static const family *find_family(const ingot_gguf *file, ingot_error *error) {
     }
     error_set(error, "unknown architecture '%.*s'; ingot runs%s", TEXT_ARGS(name), known);
     return NULL;
+}
+
+/* Settings that change a model's results, and that no tensor would give away. */
+static void refuse_unsupported(builder *b) {
+    if (!key_int_or(b, "attention.causal", true)) {
+        GRAPH_FAIL(b->graph, "its attention is not causal, and ingot runs only causal models");
+    }
+    if (ingot_gguf_find(b->file, "prism.hadamard.version")) {
+        GRAPH_FAIL(b->graph, "its weights are rotated (prism.hadamard), which is not supported");
+    }
 }
 
 static void add_output(builder *b, operand x) {
@@ -100,6 +110,7 @@ bool arch_compile(const ingot_gguf *file, const ingot_model_options *options, gr
     if (b.layers < 1 || stored_layers > MAX_LAYERS) {
         GRAPH_FAIL(g, "the model has %d layers, and ingot takes 1 to %d", b.layers, MAX_LAYERS);
     }
+    refuse_unsupported(&b);
     if (!g->failed) add_output(&b, chosen->build(&b));
     *info = (ingot_model_info){chosen->name, .layers = b.layers, .width = b.width,
                                .vocabulary = b.vocabulary, .trained_context = trained};

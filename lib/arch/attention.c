@@ -1,5 +1,6 @@
 /* Grouped attention: project, rotate and store, attend, project back. */
 #include <math.h>
+#include <string.h>
 
 #include "arch/blocks.h"
 
@@ -41,16 +42,24 @@ static void project(builder *b, operand x, const attention_block *block, rope_st
     const int v_width = width_of(b, block->kv_heads, block->value_width);
     matmul_op product = {x, block->norm, .part_count = 1};
     bool has_values = true;
-    if (tensor_has_weight(b, "attn_qkv")) {
+    const bool is_split = tensor_has_weight(b, "attn_q") || tensor_has_weight(b, "attn_k");
+    if (tensor_has_weight(b, "attn_qkv") || !(is_split || block->shared_cache)) {
         product.parts[0] = tensor_linear(b, "attn_qkv", b->width, q_width + k_width + v_width);
     } else {
         product.parts[0] = tensor_linear(b, "attn_q", b->width, q_width);
-        has_values = !block->norm_values || tensor_has_weight(b, "attn_v");
+        has_values = !block->norm_values || block->window || tensor_has_weight(b, "attn_v");
         if (!block->shared_cache) {
             product.parts[product.part_count++] = tensor_linear(b, "attn_k", b->width, k_width);
             if (has_values)
                 product.parts[product.part_count++] = tensor_linear(b, "attn_v", b->width, v_width);
         }
+    }
+    /* A family has all of these biases or none. */
+    for (int i = 1; i < product.part_count && !b->graph->failed; i++) {
+        const matmul_part *bare = &product.parts[product.parts[i].bias ? 0 : i];
+        if (!product.parts[i].bias == !product.parts[0].bias) continue;
+        const int stem = (int)(strlen(bare->matrix->name) - strlen("weight"));
+        GRAPH_FAIL(b->graph, "tensor %.*sbias is missing", stem, bare->matrix->name);
     }
     const operand projected = graph_add(b->graph, (op){OP_MATMUL, .matmul = product});
     store->q = operand_columns(projected, 0, q_width);
@@ -66,7 +75,7 @@ operand attention_heads(builder *b, operand x, const attention_block *block) {
                            .head_width = block->key_width,
                            .rope = block->rope};
     project(b, x, block, &store);
-    if (tensor_has_weight(b, "attn_q_norm")) {
+    if (block->norm_heads) {
         store.q_norm = tensor_norm(b, "attn_q_norm", block->key_width);
         if (store.k.value) store.k_norm = tensor_norm(b, "attn_k_norm", block->key_width);
     }
@@ -81,7 +90,7 @@ operand attention_heads(builder *b, operand x, const attention_block *block) {
                         .scale = block->scale,
                         .window = block->window,
                         .softcap = block->softcap};
-    attend.sinks = tensor_optional_floats(b, "attn_sinks.weight", block->heads, 1);
+    attend.sinks = block->sinks;
     attend.slopes = alibi_slopes(b, block->heads);
     if (block->gated) {
         attend.gate = operand_columns(store.q, block->key_width, store.q.width - block->key_width);

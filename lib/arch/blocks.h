@@ -11,7 +11,7 @@ typedef struct {
     bool halves;
     float base;
     bool is_scaled;  /* the file's scaling keys and frequency factors apply */
-    bool exact_ramp; /* YaRN's ramp does not start and end on whole pairs */
+    bool exact_ramp; /* unless the file says, YaRN's ramp need not end on whole pairs */
 } rope_settings;
 
 /* The file's own, for heads of this width. */
@@ -28,8 +28,10 @@ typedef struct {
     rope_spec rope;
     float scale, softcap;
     int window;
+    const weight *sinks;
+    bool norm_heads;  /* of q and k */
     bool gated;       /* each head of q is followed by its output gate */
-    bool norm_values; /* and where there is no attn_v, the values are the keys before their norm */
+    bool norm_values; /* and a global layer with no attn_v takes the keys before their norm */
     const int *shared_cache; /* another layer's, in place of keys and values of its own */
 } attention_block;
 
@@ -40,8 +42,7 @@ attention_block attention_defaults(builder *b);
  * `period`. */
 bool attention_is_windowed(builder *b, int period);
 
-/* Returns the heads' results, before attn_output. Head norms and sinks apply if the file has them.
- */
+/* Returns the heads' results, before attn_output. */
 operand attention_heads(builder *b, operand x, const attention_block *block);
 
 /* x + attn_output · heads, or x + norm(attn_output · heads). Calls emit_last_rows. */
@@ -49,9 +50,11 @@ operand attention_output(builder *b, operand x, operand heads, norm_spec post_no
 
 /* ffn.c */
 
-/* residual + down(act(gate(norm(x))) × up(norm(x))). A layer that merges q, k and v may also
- * merge gate and up, in ffn_up. */
+/* residual + down(act(gate(norm(x))) × up(norm(x))). Gate and up may be merged in ffn_up. */
 operand ffn_gated(builder *b, operand x, norm_spec norm, activation act, operand residual);
+
+/* Whether this layer has experts. */
+bool ffn_is_routed(const builder *b);
 
 /* The file's routing settings, normalised by default or not. */
 route_op ffn_routing(builder *b, bool normalise);
@@ -65,8 +68,8 @@ operand ffn_dense_or_routed(builder *b, operand x, norm_spec norm, route_op rout
 
 /* Each family adds every op up to the final norm, and returns that norm's input. */
 typedef operand family_function(builder *b);
-family_function family_llama, family_qwen, family_gpt2, family_phi3, family_gemma2, family_gemma3,
-    family_gemma4, family_exaone4, family_exaone_moe, family_gpt_oss, family_deepseek2,
-    family_qwen35, family_mamba, family_jamba;
+family_function family_llama, family_qwen2, family_qwen3, family_gpt2, family_phi3, family_gemma2,
+    family_gemma3, family_gemma4, family_exaone4, family_exaone_moe, family_gpt_oss,
+    family_deepseek2, family_qwen35, family_mamba, family_jamba;
 
 #endif

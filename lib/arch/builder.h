@@ -15,8 +15,10 @@ typedef struct {
     const char *architecture;
     bool *is_used; /* by tensor */
     int layers, width, vocabulary;
-    int context;    /* the longest that sessions will use */
-    norm_spec norm; /* the family's kind and epsilon */
+    int context;     /* the longest that sessions will use */
+    norm_spec norm;  /* the family's kind and epsilon */
+    bool has_biases; /* every matrix in a layer, and every layer norm, must have one */
+    bool gates_shared_expert;
 } builder;
 
 #define FOR_EACH_LAYER(b)                                                               \
@@ -50,6 +52,8 @@ matmul_part tensor_linear(builder *b, const char *stem, int columns, int rows);
 expert_part tensor_experts(builder *b, const char *stem, int columns, int rows, int count);
 norm_spec tensor_norm(builder *b, const char *stem, int width);
 bool tensor_has_weight(const builder *b, const char *stem);
+/* The weight's columns (axis 0) or rows (axis 1); 0 if there is none. */
+int tensor_size(const builder *b, const char *stem, int axis);
 
 /* Rows [first, first + count) of a merged projection. */
 matmul_part linear_rows(builder *b, matmul_part whole, int first, int count);

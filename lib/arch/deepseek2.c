@@ -59,7 +59,7 @@ static latent_shape read_shape(builder *b) {
 static operand latent_attention(builder *b, operand x) {
     const latent_shape shape = read_shape(b);
     const int head = shape.plain + shape.rotary, q_width = width_of(b, shape.heads, head);
-    const bool has_q_latent = tensor_has_weight(b, "attn_q_a");
+    const bool has_q_latent = tensor_has_weight(b, "attn_q_a") || tensor_has_weight(b, "attn_q_b");
     const int first_width = has_q_latent ? key_int(b, "attention.q_lora_rank") : q_width;
     matmul_op product = {x, tensor_norm(b, "attn_norm", b->width), .part_count = 2};
     product.parts[0] =

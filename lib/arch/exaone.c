@@ -3,6 +3,7 @@
 
 static attention_block exaone_attention(builder *b, int window) {
     attention_block attention = attention_defaults(b);
+    attention.norm_heads = true;
     if (attention_is_windowed(b, 4)) attention.window = window;
     if (attention.window || !window) {
         attention.rope = rope_build(b, rope_defaults(b, attention.key_width, true));

@@ -13,7 +13,7 @@ static operand gate_and_project(builder *b, matmul_op hidden, const char *down, 
 operand ffn_gated(builder *b, operand x, norm_spec norm, activation act, operand residual) {
     const int width = width_of(b, key_int(b, "feed_forward_length"), 1);
     matmul_op hidden = {x, norm, .act = act};
-    if (tensor_has_weight(b, "attn_qkv") && !tensor_has_weight(b, "ffn_gate")) {
+    if (!tensor_has_weight(b, "ffn_gate") && tensor_size(b, "ffn_up", 1) != width) {
         const matmul_part both = tensor_linear(b, "ffn_up", b->width, 2 * width);
         for (int i = 0; i < 2; i++) hidden.parts[i] = linear_rows(b, both, i * width, width);
     } else {
@@ -21,6 +21,17 @@ operand ffn_gated(builder *b, operand x, norm_spec norm, activation act, operand
         hidden.parts[1] = tensor_linear(b, "ffn_up", b->width, width);
     }
     return gate_and_project(b, hidden, "ffn_down", residual);
+}
+
+bool ffn_is_routed(const builder *b) {
+    return tensor_has_weight(b, "ffn_gate_inp") || tensor_has_weight(b, "ffn_down_exps");
+}
+
+/* Not every family has a key for an expert's width. Where its three tensors disagree, this follows
+ * two of them, so that the third is the one named. */
+static int hidden_width(const builder *b, const char *gate, const char *up, const char *down) {
+    const int rows = tensor_size(b, gate, 1);
+    return rows && rows == tensor_size(b, up, 1) ? rows : tensor_size(b, down, 0);
 }
 
 route_op ffn_routing(builder *b, bool normalise) {
@@ -50,9 +61,12 @@ operand ffn_experts(builder *b, operand input, route_op routing, activation act,
     routing.bias = tensor_optional_floats(b, "exp_probs_b.bias", count, 1);
     experts_op experts = {input, graph_add(b->graph, (op){OP_ROUTE, .route = routing}),
                           routing.used, .act = act, .residual = residual};
-    experts.down = tensor_experts(b, "ffn_down_exps", 0, b->width, count);
-    const int width = experts.down.matrices->columns;
-    if (tensor_has_weight(b, "ffn_gate_up_exps")) {
+    const bool is_merged =
+        !tensor_has_weight(b, "ffn_gate_exps") && !tensor_has_weight(b, "ffn_up_exps");
+    int width = hidden_width(b, "ffn_gate_exps", "ffn_up_exps", "ffn_down_exps");
+    if (is_merged) width = key_int_or(b, "expert_feed_forward_length", width);
+    experts.down = tensor_experts(b, "ffn_down_exps", width, b->width, count);
+    if (is_merged) {
         const expert_part both = tensor_experts(b, "ffn_gate_up_exps", b->width, 2 * width, count);
         experts.gate = experts.up = both;
         experts.gate.matrices = graph_weight_rows(b->graph, both.matrices, 0, width);
@@ -73,11 +87,11 @@ static operand project_finely(builder *b, operand input, const char *stem, int r
 
 /* x + the shared expert, which may have a gate of its own. */
 static operand add_shared_expert(builder *b, operand x, operand input, activation act) {
-    matmul_op hidden = {input, .parts = {tensor_linear(b, "ffn_gate_shexp", b->width, 0)},
-                        .act = act};
-    hidden.parts[1] = tensor_linear(b, "ffn_up_shexp", b->width, hidden.parts[0].matrix->rows);
-    if (!tensor_has_weight(b, "ffn_gate_inp_shexp"))
-        return gate_and_project(b, hidden, "ffn_down_shexp", x);
+    const int width = hidden_width(b, "ffn_gate_shexp", "ffn_up_shexp", "ffn_down_shexp");
+    matmul_op hidden = {input, .act = act};
+    hidden.parts[0] = tensor_linear(b, "ffn_gate_shexp", b->width, width);
+    hidden.parts[1] = tensor_linear(b, "ffn_up_shexp", b->width, width);
+    if (!b->gates_shared_expert) return gate_and_project(b, hidden, "ffn_down_shexp", x);
     map_op gated = {.act = ACT_SIGMOID, .addend = x, .scale = 1};
     gated.input = project_finely(b, input, "ffn_gate_inp_shexp", 1);
     gated.factor = gate_and_project(b, hidden, "ffn_down_shexp", NO_OPERAND);
@@ -86,11 +100,11 @@ static operand add_shared_expert(builder *b, operand x, operand input, activatio
 
 operand ffn_dense_or_routed(builder *b, operand x, norm_spec norm, route_op routing,
                             activation act) {
-    if (!tensor_has_weight(b, "ffn_gate_inp") && !tensor_has_weight(b, "ffn_down_exps")) {
-        return ffn_gated(b, x, norm, act, x);
-    }
+    if (!ffn_is_routed(b)) return ffn_gated(b, x, norm, act, x);
     const operand input = emit_norm(b, x, norm, NO_OPERAND);
-    if (tensor_has_weight(b, "ffn_down_shexp")) x = add_shared_expert(b, x, input, act);
+    if (tensor_has_weight(b, "ffn_up_shexp") || tensor_has_weight(b, "ffn_down_shexp")) {
+        x = add_shared_expert(b, x, input, act);
+    }
     routing.logits = project_finely(b, input, "ffn_gate_inp", key_int(b, "expert_count"));
     return ffn_experts(b, input, routing, act, x);
 }

@@ -37,6 +37,7 @@ operand family_gemma3(builder *b) {
     operand x = emit_embedding(b, sqrtf((float)b->width), NULL);
     FOR_EACH_LAYER(b) {
         attention_block attention = gemma_attention(b, 62);
+        attention.norm_heads = true;
         rope_settings rope = rope_defaults(b, attention.key_width, true);
         if (attention_is_windowed(b, 6))
             attention.window = key_int_or(b, "attention.sliding_window", 0);

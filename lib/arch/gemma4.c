@@ -34,7 +34,7 @@ static operand attend(builder *b, operand x, int caches[2]) {
     attention_block attention = attention_defaults(b);
     attention.norm = tensor_norm(b, "attn_norm", b->width);
     attention.scale = 1;
-    attention.norm_values = true;
+    attention.norm_heads = attention.norm_values = true;
     rope_settings rope = rope_defaults(b, attention.key_width, true);
     if (is_windowed) {
         attention.window = key_int(b, "attention.sliding_window");
@@ -81,7 +81,7 @@ operand family_gemma4(builder *b) {
     FOR_EACH_LAYER(b) {
         x = attend(b, x, caches);
         operand fed = ffn_gated(b, x, tensor_norm(b, "ffn_norm", b->width), ACT_GELU, NO_OPERAND);
-        if (tensor_has_weight(b, "ffn_gate_inp")) fed = add_experts(b, x, fed);
+        if (ffn_is_routed(b)) fed = add_experts(b, x, fed);
         x = emit_norm(b, fed, tensor_norm(b, "post_ffw_norm", b->width), x);
         if (each) x = add_layer_embedding(b, x, embeddings, each);
         const weight *scale = tensor_optional_floats(b, "layer_output_scale.weight", 1, 1);

@@ -4,6 +4,7 @@
 operand family_gpt2(builder *b) {
     b->norm =
         (norm_spec){NORM_LAYER, .epsilon = key_float_or(b, "attention.layer_norm_epsilon", 1e-5F)};
+    b->has_biases = true;
     const int positions = key_int(b, "context_length");
     operand x = emit_embedding(b, 1, tensor_table(b, "position_embd.weight", b->width, positions));
     FOR_EACH_LAYER(b) {

@@ -2,10 +2,12 @@
 #include "arch/blocks.h"
 
 operand family_gpt_oss(builder *b) {
+    b->has_biases = true;
     operand x = emit_embedding(b, 1, NULL);
     FOR_EACH_LAYER(b) {
         attention_block attention = attention_defaults(b);
         attention.norm = tensor_norm(b, "attn_norm", b->width);
+        attention.sinks = tensor_floats(b, "attn_sinks.weight", attention.heads, 1);
         rope_settings rope = rope_defaults(b, attention.key_width, true);
         rope.exact_ramp = true;
         attention.rope = rope_build(b, rope);

@@ -1,6 +1,19 @@
 /* Qwen3.5, dense or with experts: gated delta net layers among gated attention layers. */
 #include "arch/blocks.h"
 
+/* Two projections, which a file may hold merged. */
+static void find_pair(builder *b, const char *merged, const char *first, int first_rows,
+                      const char *second, int second_rows, matmul_part parts[2]) {
+    if (tensor_has_weight(b, merged)) {
+        const matmul_part both = tensor_linear(b, merged, b->width, first_rows + second_rows);
+        parts[0] = linear_rows(b, both, 0, first_rows);
+        parts[1] = linear_rows(b, both, first_rows, second_rows);
+    } else {
+        parts[0] = tensor_linear(b, first, b->width, first_rows);
+        parts[1] = tensor_linear(b, second, b->width, second_rows);
+    }
+}
+
 static operand delta_layer(builder *b, operand x) {
     delta_op delta = {.heads = key_int(b, "ssm.time_step_rank"),
                       .key_heads = key_int(b, "ssm.group_count"),
@@ -11,10 +24,9 @@ static operand delta_layer(builder *b, operand x) {
     const int values = width_of(b, delta.heads, delta.value_width), mixed = 2 * keys + values;
 
     matmul_op product = {x, tensor_norm(b, "attn_norm", b->width), .part_count = 4};
-    product.parts[0] = tensor_linear(b, "attn_qkv", b->width, mixed);
-    product.parts[1] = tensor_linear(b, "attn_gate", b->width, values);
-    product.parts[2] = tensor_linear(b, "ssm_alpha", b->width, delta.heads);
-    product.parts[3] = tensor_linear(b, "ssm_beta", b->width, delta.heads);
+    find_pair(b, "attn_qkv_gate", "attn_qkv", mixed, "attn_gate", values, product.parts);
+    find_pair(b, "ssm_beta_alpha", "ssm_beta", delta.heads, "ssm_alpha", delta.heads,
+              product.parts + 2);
     const operand projected = graph_add(b->graph, (op){OP_MATMUL, .matmul = product});
     const conv_op conv = {
         operand_columns(projected, 0, mixed),
@@ -24,8 +36,8 @@ static operand delta_layer(builder *b, operand x) {
     delta.q = operand_columns(convolved, 0, keys);
     delta.k = operand_columns(convolved, keys, keys);
     delta.v = operand_columns(convolved, 2 * keys, values);
-    delta.alpha = operand_columns(projected, mixed + values, delta.heads);
-    delta.beta = operand_columns(projected, mixed + values + delta.heads, delta.heads);
+    delta.beta = operand_columns(projected, mixed + values, delta.heads);
+    delta.alpha = operand_columns(projected, mixed + values + delta.heads, delta.heads);
     delta.rate = tensor_floats(b, "ssm_a", delta.heads, 1);
     delta.alpha_bias = tensor_floats(b, "ssm_dt.bias", delta.heads, 1);
     norm_op gated = {graph_add(b->graph, (op){OP_DELTA, .delta = delta}),
@@ -41,11 +53,12 @@ static operand attention_layer(builder *b, operand x) {
     attention_block attention = attention_defaults(b);
     attention.norm = tensor_norm(b, "attn_norm", b->width);
     attention.rope = rope_build(b, rope_defaults(b, attention.key_width, true));
-    attention.gated = true;
+    attention.norm_heads = attention.gated = true;
     return attention_output(b, x, attention_heads(b, x, &attention), NO_NORM);
 }
 
 operand family_qwen35(builder *b) {
+    b->gates_shared_expert = true;
     operand x = emit_embedding(b, 1, NULL);
     FOR_EACH_LAYER(b) {
         const bool is_delta = tensor_has_weight(b, "ssm_out") || tensor_exists(b, "ssm_a");

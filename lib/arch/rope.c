@@ -47,8 +47,9 @@ static double pair_with_turns(builder *b, rope_settings settings, float turns) {
 static void apply_yarn(builder *b, rope_settings settings, float *frequencies) {
     double low = pair_with_turns(b, settings, key_float_or(b, "rope.scaling.yarn_beta_fast", 32));
     double high = pair_with_turns(b, settings, key_float_or(b, "rope.scaling.yarn_beta_slow", 1));
-    low = fmax(settings.exact_ramp ? low : floor(low), 0);
-    high = fmin(settings.exact_ramp ? high : ceil(high), settings.width - 1);
+    const bool is_truncated = key_int_or(b, "rope.scaling.yarn_truncate", !settings.exact_ramp);
+    low = fmax(is_truncated ? floor(low) : low, 0);
+    high = fmin(is_truncated ? ceil(high) : high, settings.width - 1);
     const float factor = scaling_factor(b);
     for (int i = 0; i < settings.width / 2; i++) {
         const float stretched = (float)fmin(fmax((i - low) / fmax(high - low, 0.001), 0), 1);
@@ -60,7 +61,10 @@ static void apply_yarn(builder *b, rope_settings settings, float *frequencies) {
 static const weight *frequency_divisors(builder *b, int pairs) {
     if (tensor_exists(b, "/rope_freqs.weight"))
         return tensor_floats(b, "/rope_freqs.weight", pairs, 1);
-    if (!tensor_exists(b, "/rope_factors_long.weight")) return NULL;
+    if (!tensor_has_weight(b, "/rope_factors_long") &&
+        !tensor_has_weight(b, "/rope_factors_short")) {
+        return NULL;
+    }
     const weight *for_long = tensor_floats(b, "/rope_factors_long.weight", pairs, 1);
     const weight *for_short = tensor_floats(b, "/rope_factors_short.weight", pairs, 1);
     return b->context > original_context(b) ? for_long : for_short;

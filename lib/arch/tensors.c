@@ -28,6 +28,12 @@ bool tensor_has_weight(const builder *b, const char *stem) {
     return tensor_exists(b, joined(stem, ".weight").text);
 }
 
+int tensor_size(const builder *b, const char *stem, int axis) {
+    const ingot_gguf_tensor *tensor =
+        ingot_gguf_find_tensor(b->file, full_name(b, joined(stem, ".weight").text).text);
+    return tensor && tensor->shape[axis] <= GRAPH_MAX_WIDTH ? (int)tensor->shape[axis] : 0;
+}
+
 static const ingot_gguf_tensor *claim(builder *b, const char *name) {
     const ingot_gguf_tensor *tensor = ingot_gguf_find_tensor(b->file, full_name(b, name).text);
     if (tensor) b->is_used[tensor - ingot_gguf_tensor_at(b->file, 0)] = true;
@@ -93,9 +99,14 @@ const weight *tensor_optional_floats(builder *b, const char *name, int columns, 
     return tensor_exists(b, name) ? tensor_floats(b, name, columns, rows) : NULL;
 }
 
+static const weight *bias_of(builder *b, const char *stem, bool is_needed, int columns, int rows) {
+    return (is_needed ? tensor_floats : tensor_optional_floats)(b, joined(stem, ".bias").text,
+                                                                columns, rows);
+}
+
 matmul_part tensor_linear(builder *b, const char *stem, int columns, int rows) {
     matmul_part part = {tensor_stack(b, joined(stem, ".weight").text, columns, rows, 1), NULL, 1};
-    part.bias = tensor_optional_floats(b, joined(stem, ".bias").text, part.matrix->rows, 1);
+    part.bias = bias_of(b, stem, b->has_biases && layer_of(b) < b->layers, part.matrix->rows, 1);
     const weight *scale = tensor_optional_floats(b, joined(stem, ".scale").text, 1, 1);
     if (scale && !b->graph->failed) part.scale = *(const float *)scale->data;
     /* For engines that round activations to the weights' format, which ingot does not. */
@@ -106,7 +117,7 @@ matmul_part tensor_linear(builder *b, const char *stem, int columns, int rows) {
 expert_part tensor_experts(builder *b, const char *stem, int columns, int rows, int count) {
     expert_part part = {tensor_stack(b, joined(stem, ".weight").text, columns, rows, count), NULL,
                         NULL};
-    part.biases = tensor_optional_floats(b, joined(stem, ".bias").text, part.matrices->rows, count);
+    part.biases = bias_of(b, stem, b->has_biases, part.matrices->rows, count);
     part.scales = tensor_optional_floats(b, joined(stem, ".scale").text, count, 1);
     tensor_ignore(b, joined(stem, ".input_scale").text);
     return part;
@@ -115,8 +126,7 @@ expert_part tensor_experts(builder *b, const char *stem, int columns, int rows, 
 norm_spec tensor_norm(builder *b, const char *stem, int width) {
     norm_spec norm = b->norm;
     norm.gain = tensor_floats(b, joined(stem, ".weight").text, width, 1);
-    if (norm.kind == NORM_LAYER)
-        norm.bias = tensor_optional_floats(b, joined(stem, ".bias").text, width, 1);
+    if (norm.kind == NORM_LAYER) norm.bias = bias_of(b, stem, b->has_biases, width, 1);
     return norm;
 }
 

@@ -35,7 +35,8 @@ static bool load_weights(ingot_model *model, ingot_error *error) {
 
 static void free_weights(ingot_model *model) {
     const graph *g = &model->graph;
-    for (const op *node = g->ops; node < g->ops + g->op_count; node++) {
+    for (size_t i = 0; i < g->op_count; i++) {
+        const op *node = &g->ops[i];
         device *target = model->devices.items[node->device];
         const weight *weights[OP_MAX_WEIGHTS];
         for (int n = op_weights(node, weights); n--;) {

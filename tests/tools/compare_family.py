@@ -1,11 +1,12 @@
 """Checks logits, as the logits tool writes them, against those recorded from transformers.
 
-    compare_family.py NAME LOGITS...
+    compare_family.py FAMILY.DEVICE...
 
 Prints each file's largest error relative to the largest logit, and fails if one is over 1e-4.
 """
 
 import sys
+from pathlib import Path
 
 import make_family
 import numpy as np
@@ -23,9 +24,9 @@ def family_error(name: str, logits: np.ndarray) -> float:
 
 
 def main() -> None:
-    name, *paths = sys.argv[1:]
-    errors = [family_error(name, np.fromfile(path, "<f4")) for path in paths]
-    print(name, *(f"{path} {error:.1e}" for path, error in zip(paths, errors)))
+    paths = [Path(argument) for argument in sys.argv[1:]]
+    errors = [family_error(path.stem, np.fromfile(path, "<f4")) for path in paths]
+    print(*(f"{path} {error:.1e}" for path, error in zip(paths, errors)), sep="\n")
     sys.exit(0 if all(error <= TOLERANCE for error in errors) else 1)
 
 

@@ -16,6 +16,7 @@ class Family:
     wrapper: dict[str, Any] | None = None  # a multimodal config, to hold `config` as text_config
     modern: bool = False  # config.json as transformers 5 saves it; else as written here, like 4
     stacked: bool = False  # one tensor for all experts
+    alibi: bool = False  # no config says so: the reference gets a mask, and the GGUF file a key
     type: str = "F32"
     unused: list[str] = field(default_factory=list)  # multi-token prediction tensors
 
@@ -63,6 +64,11 @@ def llamas(wide: bool) -> dict[str, Family]:
         ),
         "mixtral": Family("MixtralForCausalLM", mixtral, modern=True),
         "gpt2": Family("GPT2LMHeadModel", gpt2),
+        "gpt2-alibi": Family(
+            "GPT2LMHeadModel",
+            gpt2 | {"n_head": 8 if wide else 6, "n_embd": 256 if wide else 192, "n_inner": 256},
+            alibi=True,
+        ),
         "phi3": Family("Phi3ForCausalLM", phi3 | {"rope_scaling": long_rope}),
         "phi3-window": Family("Phi3ForCausalLM", phi3_window, modern=True),
     }

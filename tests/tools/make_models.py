@@ -13,6 +13,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import gguf_model
 import make_family
 
 
@@ -25,6 +26,10 @@ def write_model(programs: Path, output: Path) -> None:
         floats = Path(folder) / "floats.gguf" if is_wide else output
         convert = [programs / "ingot-convert", "-q", folder, floats, "--outtype", "f32"]
         subprocess.run([str(word) for word in convert], check=True)
+        if name.endswith("-alibi"):
+            model = gguf_model.read(floats)
+            model.set("attention.max_alibi_bias", 8.0)
+            model.write(floats)
         if is_wide:
             quantize = [programs / "ingot-quantize", "-q", "--allow-requantize", floats, output]
             words = [str(word) for word in [*quantize, "Q4_K_M", 1]]

@@ -24,6 +24,7 @@ from family_configs import Family
 from safetensors.torch import load_file, save_file
 from transformers.core_model_loading import revert_weight_conversion
 from transformers.integrations.mxfp4 import convert_moe_packed_tensors
+from transformers.models.bloom.modeling_bloom import build_alibi_tensor
 
 # Mean and deviation by name, for all but matrices.
 VECTORS = [
@@ -127,6 +128,12 @@ def unpack_mxfp4(folder: Path) -> None:
         (folder / "config.json").write_text(json.dumps(config))
 
 
+def alibi_mask(heads: int, length: int) -> torch.Tensor:
+    """BLOOM's bias, with the causal mask."""
+    bias = build_alibi_tensor(torch.ones(1, length), heads, torch.float32)
+    return (bias + torch.full((length, length), -torch.inf).triu(1))[None]
+
+
 def transformers_logits(family: Family, folder: Path, tokens: list[int]) -> np.ndarray:
     unpack_mxfp4(folder)
     model, report = getattr(transformers, family.architecture).from_pretrained(
@@ -134,8 +141,9 @@ def transformers_logits(family: Family, folder: Path, tokens: list[int]) -> np.n
     )
     if report["missing_keys"] or set(report["unexpected_keys"]) - set(family.unused):
         raise SystemExit(f"{family.architecture}: {report}")
+    mask = alibi_mask(family.config["n_head"], len(tokens)) if family.alibi else None
     with torch.no_grad():
-        return model(torch.tensor([tokens]), use_cache=False).logits[0].numpy()
+        return model(torch.tensor([tokens]), attention_mask=mask, use_cache=False).logits[0].numpy()
 
 
 def record(family: Family, description: Path) -> None:

@@ -12,6 +12,7 @@
 
 #include <cmocka.h>
 
+#include "../support/filled_model.h"
 #include "../support/packed_folder.h"
 #include "base/file.h"
 #include "base/memory.h"
@@ -205,6 +206,26 @@ static bool evaluate(const char *device, ingot_bytes *result, ingot_error *error
     return ok;
 }
 
+static void ignore_tap(void *context, const ingot_tap *tap) { (void)context, (void)tap; }
+
+static bool run_family(const char *path, ingot_bytes *result, ingot_error *error) {
+    ingot_model_options options = ingot_default_model_options();
+    options.devices = "cpu";
+    options.threads = 1;
+    options.capacity = small_capacity();
+    options.unfused = true;
+    const ingot_session_options settings = {options.capacity, .picks = 1, .tap = ignore_tap};
+    ingot_model *model = ingot_model_load(path, &options, error);
+    ingot_session *session = model ? ingot_session_create(model, &settings, error) : NULL;
+    ingot_picks picks;
+    const bool ok = session && ingot_session_feed(session, 0, (int32_t[]){1, 2}, 2, error) &&
+                    ingot_session_picks(session, 0, &picks, error) &&
+                    ingot_bytes_append(result, picks.logits, sizeof(float), error);
+    ingot_session_free(session);
+    ingot_model_free(model);
+    return ok;
+}
+
 static bool complete(ingot_generator *generator, ingot_bytes *result, ingot_error *error) {
     const ingot_text stop = ingot_text_of("never");
     ingot_request request = {
@@ -293,6 +314,22 @@ static void evaluating(void **state) {
     fail_each_allocation(evaluate, "cpu");
 }
 
+static void running_families(void **state) {
+    (void)state;
+    static const char *const headers[] = {
+        "tests/fuzz/cases/model/deepseek2-joint", "tests/fuzz/cases/model/gemma4-shared",
+        "tests/fuzz/cases/model/jamba", "tests/fuzz/cases/model/qwen35moe"};
+    for (size_t i = 0; i < COUNT_OF(headers); i++) {
+        ingot_error error;
+        ingot_bytes header = {0};
+        assert_true(file_read(headers[i], SIZE_MAX, &header, &error));
+        const filled_model file = filled_model_open(header.data, header.size);
+        fail_each_allocation(run_family, file.path);
+        close(file.descriptor);
+        ingot_bytes_free(&header);
+    }
+}
+
 static void generating(void **state) {
     (void)state;
     fail_each_allocation(generate, "cpu");
@@ -301,10 +338,11 @@ static void generating(void **state) {
 int main(void) {
     if (!mkdtemp(folder)) return 1;
     snprintf(output, sizeof output, "%s/out.gguf", folder);
-    const struct CMUnitTest tests[] = {cmocka_unit_test(converting),   cmocka_unit_test(quantizing),
-                                       cmocka_unit_test(tokenizing),   cmocka_unit_test(rendering),
-                                       cmocka_unit_test(constraining), cmocka_unit_test(evaluating),
-                                       cmocka_unit_test(generating)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(converting),       cmocka_unit_test(quantizing),
+        cmocka_unit_test(tokenizing),       cmocka_unit_test(rendering),
+        cmocka_unit_test(constraining),     cmocka_unit_test(evaluating),
+        cmocka_unit_test(running_families), cmocka_unit_test(generating)};
     const int failures = cmocka_run_group_tests(tests, NULL, NULL);
     /* A failed job leaves no file behind. */
     return rmdir(folder) || failures;
