@@ -161,7 +161,7 @@ static json_t *model_to_json(const summary *facts) {
                      "width", info->width, "vocabulary", info->vocabulary, "trained_context",
                      info->trained_context, "memory", "context", facts->context, "weights",
                      (json_int_t)info->weight_bytes, "session", (json_int_t)facts->session_bytes,
-                     "total", (json_int_t)(info->weight_bytes + facts->session_bytes));
+                     "total", (json_int_t)info->weight_bytes + (json_int_t)facts->session_bytes);
 }
 
 static json_t *keys_to_json(const ingot_gguf *file) {

@@ -56,10 +56,10 @@ FILES
     cmp -n "$(stat -c %s "$ODD/aligned-32.gguf")" "$ODD/aligned-32.gguf" aligned.gguf
 }
 
-# A second of processor time and 1 GB, which a sanitizer's own reservations would exceed.
+# A second of processor time, which a busy machine does not shorten, but a sanitizer needs more.
 limited() (
-    grep -q __asan_init "$BUILD_DIR/bin/$1" || ulimit -t 1 -v 1000000
-    exec "$@"
+    grep -q __asan_init "$BUILD_DIR/bin/$1" || ulimit -t 1
+    within_a_gigabyte "$@"
 )
 
 @test "a file past a limit is refused quickly, in little memory" {

@@ -6,7 +6,10 @@ HUB=$BATS_FILE_TMPDIR/hub
 
 # await COMMAND...: until it succeeds, for up to a minute.
 await() {
-    for _ in {1..3000}; do "$@" && return || sleep 0.02; done
+    for _ in {1..3000}; do
+        "$@" && return
+        sleep 0.02
+    done
     false
 }
 
@@ -112,7 +115,7 @@ fails() {
 }
 
 @test "a proxy is used" {
-    http_proxy=$HF_ENDPOINT HF_ENDPOINT=$(<"$HUB/storage") pulls_model
+    http_proxy=$(<"$HUB/endpoint") HF_ENDPOINT=$(<"$HUB/storage") pulls_model
     [ "$(requests "^hub $(<"$HUB/storage")/")" = 2 ]
     [ "$(requests ^storage)" = 0 ]
 }
