@@ -3,6 +3,7 @@
 #define INGOT_H
 
 #include "ingot/base.h"
+#include "ingot/calibrate.h"
 #include "ingot/chat.h"
 #include "ingot/convert.h"
 #include "ingot/divergence.h"

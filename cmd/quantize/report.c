@@ -2,31 +2,30 @@
 
 #include "quantize/command.h"
 
-typedef struct {
-    uint64_t file_bytes, weights;
-    double bits_per_weight; /* of the tensors alone, as llama.cpp counts it */
-} totals;
-
 static const char *type_name(uint32_t type) { return ingot_type_describe(type)->name; }
 
 static size_t bytes_of(const ingot_planned_tensor *tensor) {
     return ingot_type_bytes(tensor->type, ingot_gguf_weight_count(tensor->source));
 }
 
-static totals totals_of(const ingot_quantize_plan *plan) {
-    totals sum = {0};
-    uint64_t bytes = 0;
+quantize_totals quantize_totals_of(const ingot_quantize_plan *plan) {
+    quantize_totals sum = {0};
     for (size_t i = 0; i < plan->count; i++) {
         sum.weights += ingot_gguf_weight_count(plan->tensors[i].source);
-        bytes += bytes_of(&plan->tensors[i]);
+        sum.tensor_bytes += bytes_of(&plan->tensors[i]);
     }
-    sum.bits_per_weight = 8 * (double)bytes / (double)sum.weights;
+    sum.bits_per_weight = 8 * (double)sum.tensor_bytes / (double)sum.weights;
     ingot_error error;
     CLI_CHECK(ingot_quantize_size(plan, &sum.file_bytes, &error), &error);
     return sum;
 }
 
-static void print_table(const ingot_quantize_plan *plan, totals sum) {
+static const char *mix_name(const ingot_quantize_plan *plan) {
+    return plan->is_fitted ? "fitted" : plan->options.mix;
+}
+
+static void print_table(const ingot_quantize_plan *plan, quantize_totals sum,
+                        quantize_calibration calibration) {
     printf("%-7s %-7s %12s %9s  %s\n", "from", "to", "bytes", "error", "tensor");
     for (const ingot_planned_tensor *tensor = plan->tensors; tensor < plan->tensors + plan->count;
          tensor++) {
@@ -44,8 +43,12 @@ static void print_table(const ingot_quantize_plan *plan, totals sum) {
                    type_name(tensor->wanted));
         putchar('\n');
     }
-    printf("%s: %" PRIu64 " bytes, %" PRIu64 " weights, %.3f bits per weight\n", plan->options.mix,
+    printf("%s: %" PRIu64 " bytes, %" PRIu64 " weights, %.3f bits per weight\n", mix_name(plan),
            sum.file_bytes, sum.weights, sum.bits_per_weight);
+    if (!calibration.held_out_tokens) return;
+    printf("calibrated on %d of %d chunks of %d tokens; KL divergence %.6f on %d held-out tokens\n",
+           calibration.chunks, calibration.chunks_in_text, calibration.length,
+           calibration.divergence, calibration.held_out_tokens);
 }
 
 static json_t *tensor_as_json(const ingot_planned_tensor *tensor, bool has_error) {
@@ -57,18 +60,29 @@ static json_t *tensor_as_json(const ingot_planned_tensor *tensor, bool has_error
                      "error", has_error ? json_real(tensor->error) : json_null());
 }
 
-static void print_json(const ingot_quantize_plan *plan, totals sum) {
+/* NULL where nothing was calibrated. */
+static json_t *calibration_as_json(quantize_calibration calibration) {
+    if (!calibration.held_out_tokens) return NULL;
+    return json_pack("{s:i, s:i, s:i, s:f}", "chunks", calibration.chunks, "context",
+                     calibration.length, "held_out_tokens", calibration.held_out_tokens, "kld",
+                     calibration.divergence);
+}
+
+static void print_json(const ingot_quantize_plan *plan, quantize_totals sum,
+                       quantize_calibration calibration) {
     json_t *tensors = json_array();
     for (size_t i = 0; i < plan->count; i++)
         if (json_array_append_new(tensors,
                                   tensor_as_json(&plan->tensors[i], !plan->options.dry_run)) != 0)
             cli_die("out of memory");
-    cli_print_json(json_pack("{s:s, s:I, s:I, s:f, s:o}", "mix", plan->options.mix, "bytes",
+    cli_print_json(json_pack("{s:s, s:I, s:I, s:f, s:o*, s:o}", "mix", mix_name(plan), "bytes",
                              (json_int_t)sum.file_bytes, "weights", (json_int_t)sum.weights,
-                             "bits_per_weight", sum.bits_per_weight, "tensors", tensors));
+                             "bits_per_weight", sum.bits_per_weight, "calibration",
+                             calibration_as_json(calibration), "tensors", tensors));
 }
 
-void quantize_report(const quantize_command *command, const ingot_quantize_plan *plan) {
+void quantize_report(const quantize_command *command, const ingot_quantize_plan *plan,
+                     quantize_calibration calibration) {
     cli_erase_bar();
-    (command->json ? print_json : print_table)(plan, totals_of(plan));
+    (command->json ? print_json : print_table)(plan, quantize_totals_of(plan), calibration);
 }

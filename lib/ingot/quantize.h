@@ -14,7 +14,20 @@ typedef struct ingot_importance ingot_importance;
 
 /* Reads either of llama-imatrix's formats. */
 ingot_importance *ingot_importance_read(const char *path, ingot_error *error);
+/* Writes the GGUF one. */
+bool ingot_importance_write(const ingot_importance *importance, const char *path,
+                            ingot_error *error);
 void ingot_importance_free(ingot_importance *importance);
+
+typedef struct {
+    const char *name;
+    size_t matrix_count; /* experts or heads; else 1 */
+    const float *counts; /* of the inputs that each matrix was measured on */
+} ingot_importance_entry;
+
+/* Entries are in the order of their names. */
+size_t ingot_importance_count(const ingot_importance *importance);
+ingot_importance_entry ingot_importance_at(const ingot_importance *importance, size_t index);
 
 /* Gives `type` to the matrices in whose names the PCRE2 `pattern` is found. */
 typedef struct {
@@ -33,8 +46,9 @@ typedef struct {
     bool leave_output; /* copy the output matrix */
     bool allow_requantize;
     bool keep_split;
-    bool dry_run; /* only sizes are wanted, so a missing importance matrix is a warning */
-    int threads;  /* 0 for all that are available */
+    bool calibrated; /* ingot_calibrate_weights will stand in for an importance matrix */
+    bool dry_run;    /* only sizes are wanted, so a missing importance matrix is a warning */
+    int threads;     /* 0 for all that are available */
     ingot_warnings warnings;
     ingot_progress progress;
 } ingot_quantize_options;
@@ -42,10 +56,11 @@ typedef struct {
 typedef struct {
     const ingot_gguf_tensor *source;
     bool is_matrix;          /* false for norms, routers and the like, which are always copied */
+    bool is_embedding;       /* its rows are looked up by token */
     bool is_pinned;          /* an option chose its type, not the mix */
     ingot_type wanted, type; /* they differ where rows are not whole blocks of `wanted` */
     const float *importance; /* NULL, or shape[0] factors for each matrix in the tensor */
-    const void *encoded;     /* NULL, or the finished bytes of `type`, which stay the caller's */
+    void *encoded;           /* NULL, or the finished bytes of `type`, which the plan frees */
     double error;            /* once written: the norm of the change over that of the source */
 } ingot_planned_tensor;
 
@@ -54,6 +69,7 @@ typedef struct {
     const ingot_gguf *input;
     ingot_quantize_options options; /* what it and `input` point to must outlive the plan */
     const char *method;             /* NULL, or words on the caller's changes, for the recipe */
+    bool is_fitted;                 /* the types were chosen for a size, not by the mix */
     float *guessed_importance;      /* the plan's own, for an output matrix that was not measured */
     size_t count;
     ingot_planned_tensor tensors[]; /* in the input's order */

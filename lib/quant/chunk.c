@@ -3,6 +3,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "base/error.h"
 #include "base/half.h"
 #include "base/memory.h"
 #include "quant/vector.h"
@@ -50,18 +51,24 @@ static float largest_weight(const ingot_planned_tensor *tensor) {
     return tensor->type == INGOT_BF16 ? bf16_to_float(0x7f7f) : HALF_LARGEST;
 }
 
+static bool read_weights(const ingot_planned_tensor *tensor, size_t start, size_t count,
+                         float *weights, quant_tally *tally) {
+    ingot_type type = tensor->source->type;
+    ingot_dequantize(type, (const uint8_t *)tensor->source->data + ingot_type_bytes(type, start),
+                     weights, count);
+    size_t bad = find_bad_weight(weights, count, largest_weight(tensor));
+    if (bad == count) return true;
+    *tally =
+        (quant_tally){.has_bad_weight = true, .bad_weight = weights[bad], .bad_index = start + bad};
+    return false;
+}
+
 void quant_encode_chunk(const ingot_planned_tensor *tensor, size_t start, size_t count,
                         uint8_t *output, quant_tally *tally) {
     ingot_type from = tensor->source->type, to = tensor->type;
     const uint8_t *source = (const uint8_t *)tensor->source->data + ingot_type_bytes(from, start);
     _Alignas(64) float weights[QUANT_CHUNK], scratch[QUANT_CHUNK];
-    ingot_dequantize(from, source, weights, count);
-    size_t bad = find_bad_weight(weights, count, largest_weight(tensor));
-    if (bad < count) {
-        *tally = (quant_tally){
-            .has_bad_weight = true, .bad_weight = weights[bad], .bad_index = start + bad};
-        return;
-    }
+    if (!read_weights(tensor, start, count, weights, tally)) return;
     if (tensor->encoded) {
         memcpy(output, (const uint8_t *)tensor->encoded + ingot_type_bytes(to, start),
                ingot_type_bytes(to, count));
@@ -75,4 +82,35 @@ void quant_encode_chunk(const ingot_planned_tensor *tensor, size_t start, size_t
     ingot_dequantize(to, output, scratch, count);
     for (size_t i = count; i % LANES != 0; i++) weights[i] = scratch[i] = 0;
     add_squares(weights, scratch, count, tally);
+}
+
+bool quant_fail_on_weight(const ingot_planned_tensor *tensor, const quant_tally *tally,
+                          ingot_error *error) {
+    const ingot_gguf_tensor *source = tensor->source;
+    size_t row = tally->bad_index / (size_t)source->shape[0],
+           column = tally->bad_index % (size_t)source->shape[0];
+    if (!isfinite(tally->bad_weight))
+        return FAIL(error, "%.*s holds %s, at row %zu, column %zu", TEXT_ARGS(source->name),
+                    isnan(tally->bad_weight) ? "NaN" : "an infinity", row, column);
+    return FAIL(error,
+                "%.*s holds %g, at row %zu, column %zu, which is too large for %s; keep it as F32 "
+                "with --tensor-type",
+                TEXT_ARGS(source->name), (double)tally->bad_weight, row, column,
+                ingot_type_describe(tensor->type)->name);
+}
+
+bool quant_check_weights(const ingot_quantize_plan *plan, ingot_error *error) {
+    for (const ingot_planned_tensor *tensor = plan->tensors; tensor < plan->tensors + plan->count;
+         tensor++) {
+        if (!ingot_type_describe(tensor->source->type)->can_decode) continue;
+        size_t count = ingot_gguf_weight_count(tensor->source);
+        for (size_t start = 0; start < count; start += QUANT_CHUNK) {
+            float weights[QUANT_CHUNK];
+            quant_tally tally;
+            if (!read_weights(tensor, start, MIN_OF((size_t)QUANT_CHUNK, count - start), weights,
+                              &tally))
+                return quant_fail_on_weight(tensor, &tally, error);
+        }
+    }
+    return true;
 }

@@ -21,4 +21,11 @@ typedef struct {
 void quant_encode_chunk(const ingot_planned_tensor *tensor, size_t start, size_t count,
                         uint8_t *output, quant_tally *tally);
 
+/* Describes the tally's bad weight, and returns false. */
+bool quant_fail_on_weight(const ingot_planned_tensor *tensor, const quant_tally *tally,
+                          ingot_error *error);
+
+/* Looks for a bad weight in all of a plan's tensors, before a job that would be long. */
+bool quant_check_weights(const ingot_quantize_plan *plan, ingot_error *error);
+
 #endif

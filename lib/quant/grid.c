@@ -174,9 +174,15 @@ static group_choice store_group(const grid_format *format, const grid_target *ta
     return best;
 }
 
+/* For `count` weights from `first` on. */
+static void choose_signs(const grid_format *format, grid_target *target, int first, int count,
+                         grid_block *block) {
+    for (int i = first; format->signs != GRID_NO_SIGNS && i < first + count; i += 8)
+        block->signs[i / 8] = take_signs(format->signs, target->x + i, target->cost + i);
+}
+
 static void choose_block(const grid_format *format, grid_target *target, grid_block *block) {
-    for (int i = 0; format->signs != GRID_NO_SIGNS && i < GRID_BLOCK / 8; i++)
-        block->signs[i] = take_signs(format->signs, target->x + 8 * i, target->cost + 8 * i);
+    choose_signs(format, target, 0, GRID_BLOCK, block);
     int groups = GRID_BLOCK / format->group_weights;
     float ideal[16], widest = 0, gx = 0, gg = 0;
     for (int group = 0; group < groups; group++) {
@@ -194,14 +200,30 @@ static void choose_block(const grid_format *format, grid_target *target, grid_bl
     block->stored_unit = storable_unit(ratio_or_zero(gx, gg) * format->unit_factor);
 }
 
+void quant_choose_grid_block(const grid_format *format, const float *weights,
+                             const float *importance, grid_block *block) {
+    grid_target target;
+    set_target(weights, importance, &target);
+    *block = (grid_block){0};
+    choose_block(format, &target, block);
+}
+
+void quant_revise_grid_group(const grid_format *format, const float *weights,
+                             const float *importance, int group, grid_block *block) {
+    grid_target target;
+    set_target(weights, importance, &target);
+    choose_signs(format, &target, group * format->group_weights, format->group_weights, block);
+    float step = block->stored_unit / format->unit_factor * (float)(2 * block->scales[group] + 1);
+    store_group(format, &target, group, step, block);
+}
+
 void quant_encode_grid(ingot_type type, const float *weights, const float *importance,
                        uint8_t *blocks, size_t count) {
     const grid_format *format = quant_grid_format_of(type);
     for (size_t start = 0; start < count; start += GRID_BLOCK) {
-        grid_target target;
-        grid_block block = {0};
-        set_target(weights + start, importance ? importance + start : NULL, &target);
-        choose_block(format, &target, &block);
+        grid_block block;
+        quant_choose_grid_block(format, weights + start, importance ? importance + start : NULL,
+                                &block);
         format->pack(&block, blocks + ingot_type_bytes(type, start));
     }
 }

@@ -33,6 +33,13 @@ typedef struct {
 
 const grid_format *quant_grid_format_of(ingot_type type);
 
+/* These take one block's weights, and `importance` as ingot_quantize does. */
+void quant_choose_grid_block(const grid_format *format, const float *weights,
+                             const float *importance, grid_block *block);
+/* Chooses a group anew after its weights have moved, with the block's unit held. */
+void quant_revise_grid_group(const grid_format *format, const float *weights,
+                             const float *importance, int group, grid_block *block);
+
 void quant_encode_grid(ingot_type type, const float *weights, const float *importance,
                        uint8_t *blocks, size_t count);
 

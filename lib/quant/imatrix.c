@@ -86,6 +86,13 @@ const imatrix_entry *imatrix_find(const ingot_importance *importance, ingot_text
                    sizeof *importance->entries, compare_entries);
 }
 
+size_t ingot_importance_count(const ingot_importance *importance) { return importance->count; }
+
+ingot_importance_entry ingot_importance_at(const ingot_importance *importance, size_t index) {
+    const imatrix_entry *entry = &importance->entries[index];
+    return (ingot_importance_entry){entry->name, entry->matrix_count, entry->counts};
+}
+
 static void declare_part(ingot_gguf_writer *writer, const imatrix_entry *entry, const char *suffix,
                          size_t width) {
     char name[INGOT_GGUF_MAX_NAME + 16];
@@ -105,8 +112,8 @@ static bool write_entry(ingot_gguf_writer *writer, const imatrix_entry *entry, i
     return ok;
 }
 
-bool imatrix_write(const ingot_importance *importance, const char *path, const ingot_gguf *input,
-                   ingot_error *error) {
+bool ingot_importance_write(const ingot_importance *importance, const char *path,
+                            ingot_error *error) {
     ingot_gguf_writer *writer = ingot_gguf_writer_create(error);
     if (!writer) return false;
     ingot_text dataset = ingot_text_of(importance->dataset ? importance->dataset : "");
@@ -118,7 +125,7 @@ bool imatrix_write(const ingot_importance *importance, const char *path, const i
         declare_part(writer, &importance->entries[i], "in_sum2", importance->entries[i].width);
         declare_part(writer, &importance->entries[i], "counts", 1);
     }
-    bool ok = ingot_gguf_begin(writer, path, input, error);
+    bool ok = ingot_gguf_begin(writer, path, NULL, error);
     for (size_t i = 0; ok && i < importance->count; i++)
         ok = write_entry(writer, &importance->entries[i], error);
     ok = ok && ingot_gguf_finish(writer, error);

@@ -1,4 +1,4 @@
-/* Importance matrices: building one, looking in it and writing llama.cpp's GGUF form. */
+/* Importance matrices: building one, and looking in it. */
 #ifndef INGOT_QUANT_IMATRIX_H
 #define INGOT_QUANT_IMATRIX_H
 
@@ -30,9 +30,5 @@ bool imatrix_set_dataset(ingot_importance *importance, ingot_text name, ingot_er
 bool imatrix_sort(ingot_importance *importance, ingot_error *error);
 
 const imatrix_entry *imatrix_find(const ingot_importance *importance, ingot_text name);
-
-/* `input` is as for ingot_gguf_begin. */
-bool imatrix_write(const ingot_importance *importance, const char *path, const ingot_gguf *input,
-                   ingot_error *error);
 
 #endif

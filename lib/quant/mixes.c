@@ -129,6 +129,12 @@ const quant_mix *quant_mix_named(const char *name) {
     return NULL;
 }
 
+const quant_mix *quant_mix_of_type(ingot_type type) {
+    for (size_t i = 0; i < COUNT_OF(mixes); i++)
+        if (mixes[i].type == type) return &mixes[i];
+    return NULL;
+}
+
 const char *ingot_mix_find(const char *name) {
     const quant_mix *mix = quant_mix_named(name);
     return mix ? mix->name : NULL;

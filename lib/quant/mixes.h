@@ -13,6 +13,9 @@ typedef struct {
 /* Takes what ingot_mix_find does. */
 const quant_mix *quant_mix_named(const char *name);
 
+/* The smallest mix with this main type, or NULL. */
+const quant_mix *quant_mix_of_type(ingot_type type);
+
 ingot_type quant_mix_choose(const quant_mix *mix, quant_role role, unsigned facts);
 
 /* `type` if rows of that width are whole blocks of it, or else a type that is no coarser. */

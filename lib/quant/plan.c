@@ -104,7 +104,8 @@ static bool settle_type(const planner *job, size_t index, ingot_error *error) {
     const ingot_gguf_tensor *source = tensor->source;
     if (!tensor->is_pinned) {
         unsigned facts = job->traits[index].facts;
-        facts |= job->options->importance ? WITH_IMPORTANCE : WITHOUT_IMPORTANCE;
+        facts |= job->options->importance || job->options->calibrated ? WITH_IMPORTANCE
+                                                                      : WITHOUT_IMPORTANCE;
         if (source->shape[0] % ingot_type_describe(job->mix->type)->block_weights)
             facts |= HAS_ODD_ROWS;
         tensor->wanted = job->options->pure
@@ -236,6 +237,7 @@ static bool fill_plan(const planner *job, ingot_error *error) {
         const ingot_gguf_tensor *source = ingot_gguf_tensor_at(plan->input, i);
         plan->tensors[i] = (ingot_planned_tensor){.source = source,
                                                   .is_matrix = job->traits[i].is_matrix,
+                                                  .is_embedding = job->traits[i].is_embedding,
                                                   .wanted = source->type,
                                                   .type = source->type};
         has_matrix |= job->traits[i].is_matrix;
@@ -247,7 +249,9 @@ static bool fill_plan(const planner *job, ingot_error *error) {
     for (size_t i = 0; i < plan->count; i++)
         if (plan->tensors[i].is_matrix && !settle_type(job, i, error)) return false;
     if (job->options->importance && !attach_importance(job, error)) return false;
-    if (!check_coverage(job, error) || !guess_output_importance(job, error)) return false;
+    if (!job->options->calibrated &&
+        (!check_coverage(job, error) || !guess_output_importance(job, error)))
+        return false;
     warn_of_substitutes(job);
     return true;
 }
@@ -279,6 +283,8 @@ ingot_quantize_plan *ingot_quantize_plan_create(const ingot_gguf *input,
 }
 
 void ingot_quantize_plan_free(ingot_quantize_plan *plan) {
-    if (plan) free(plan->guessed_importance);
+    if (!plan) return;
+    for (size_t i = 0; i < plan->count; i++) free(plan->tensors[i].encoded);
+    free(plan->guessed_importance);
     free(plan);
 }

@@ -60,20 +60,6 @@ static void run_task(void *context, size_t item, int thread) {
     job->tallies[item - 1] = tally;
 }
 
-static bool report_bad_weight(const stream *job, const quant_tally *tally) {
-    const ingot_gguf_tensor *source = job->tensor->source;
-    size_t row = tally->bad_index / (size_t)source->shape[0],
-           column = tally->bad_index % (size_t)source->shape[0];
-    if (!isfinite(tally->bad_weight))
-        return FAIL(job->error, "%.*s holds %s, at row %zu, column %zu", TEXT_ARGS(source->name),
-                    isnan(tally->bad_weight) ? "NaN" : "an infinity", row, column);
-    return FAIL(job->error,
-                "%.*s holds %g, at row %zu, column %zu, which is too large for %s; keep it as F32 "
-                "with --tensor-type",
-                TEXT_ARGS(source->name), (double)tally->bad_weight, row, column,
-                ingot_type_describe(job->tensor->type)->name);
-}
-
 /* Drops the batch's part of the input's mapping from this process, which is done with it. */
 static void release_input(const stream *job) {
     const ingot_gguf_tensor *source = job->tensor->source;
@@ -90,7 +76,7 @@ static bool run_batch(stream *job, quant_tally *sum) {
     threads_for_each(job->pool, tasks + 1, run_task, job);
     if (job->write_failed) return false;
     for (const quant_tally *tally = job->tallies; tally < job->tallies + tasks; tally++) {
-        if (tally->has_bad_weight) return report_bad_weight(job, tally);
+        if (tally->has_bad_weight) return quant_fail_on_weight(job->tensor, tally, job->error);
         sum->source_squares += tally->source_squares;
         sum->error_squares += tally->error_squares;
     }

@@ -115,26 +115,12 @@ void quant_tile_load(quant_tile *tile, const quant_format *format, const float *
 
 typedef enum { EVEN, EVEN_WITH_OFFSET, UNEVEN } level_kind;
 
-/* With all 16 written out, the choice is a chain of vector selections. */
-INLINED float nearest_uneven(float value, const float *levels, const float *borders) {
-    float level = levels[0];
-#pragma GCC unroll 16
-    for (int k = 1; k < 16; k++) {
-        float next = levels[k];
-        level = value > borders[k] ? next : level;
-    }
-    return level;
-}
-
 /* `kind` is a constant, so that no format pays for what another needs. */
 INLINED void round_by_kind(const quant_tile *restrict tile, const quant_lines *restrict lines,
                            quant_sums *restrict result, level_kind kind) {
     const quant_format *format = tile->format;
     float low = (float)format->low, high = (float)format->high, levels[16], borders[16];
-    for (int k = 0; kind == UNEVEN && k < 16; k++) {
-        levels[k] = format->levels[MIN_OF(k, format->level_count - 1)];
-        borders[k] = 0.5f * (levels[MAX_OF(k - 1, 0)] + levels[k]);
-    }
+    if (kind == UNEVEN) list_uneven_levels(format, levels, borders);
     float inverse[LANES], shift[LANES], q[LANES], qq[LANES], qx[LANES];
     FOR_LANES(lane) {
         inverse[lane] = ratio_or_zero(1, lines->step[lane]);
@@ -221,12 +207,6 @@ VECTORISED static void try_lines(const quant_tile *restrict tile, quant_lines *r
     }
 }
 
-/* How far past an outer level try `index` puts an extreme weight. */
-INLINED float overshoot(const quant_format *format, int index) {
-    float span = format->search.inside + format->search.outside;
-    return span * (float)index / (float)MAX_OF(format->search.tries - 1, 1) - format->search.inside;
-}
-
 INLINED float extreme_of(const quant_tile *tile, int lane) {
     float lowest = tile->lowest[lane], highest = tile->highest[lane];
     return -lowest > highest ? lowest : highest;
@@ -246,7 +226,7 @@ INLINED void try_extreme_at(const quant_tile *tile, float level, best_lines *bes
 INLINED void search_through_zero(const quant_tile *tile, best_lines *best) {
     const quant_format *format = tile->format;
     for (int i = 0; i < format->search.tries; i++) {
-        float past = overshoot(format, i);
+        float past = overshoot(format, i, format->search.tries);
         try_extreme_at(tile, (float)format->low - past, best);
         if (format->high != -format->low) try_extreme_at(tile, (float)format->high + past, best);
     }
@@ -257,7 +237,8 @@ INLINED void search_both_ends(const quant_tile *tile, best_lines *best) {
     float ceiling = format->offset == QUANT_MINIMUMS ? 0 : HALF_LARGEST;
     for (int i = 0; i < format->search.tries; i++) {
         for (int j = 0; j < format->search.tries; j++) {
-            float below = overshoot(format, i), above = overshoot(format, j);
+            float below = overshoot(format, i, format->search.tries),
+                  above = overshoot(format, j, format->search.tries);
             float inverse = 1 / ((float)format->high + below + above);
             quant_lines lines;
             FOR_LANES(lane) {

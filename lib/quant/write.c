@@ -36,9 +36,9 @@ static bool append_type(ingot_bytes *recipe, const char *before, const ingot_typ
 }
 
 /* The options that shaped the output, as ingot-quantize spells them. */
-static bool spell_recipe(const ingot_quantize_options *options, ingot_bytes *recipe,
-                         ingot_error *error) {
-    bool ok = append(recipe, options->mix, error) &&
+static bool spell_recipe(const ingot_quantize_plan *plan, ingot_bytes *recipe, ingot_error *error) {
+    const ingot_quantize_options *options = &plan->options;
+    bool ok = append(recipe, plan->is_fitted ? "fitted" : options->mix, error) &&
               append(recipe, options->pure ? " --pure" : "", error) &&
               append(recipe, options->allow_requantize ? " --allow-requantize" : "", error) &&
               append(recipe, options->leave_output ? " --leave-output-tensor" : "", error) &&
@@ -80,7 +80,7 @@ static void declare_tensors(ingot_gguf_writer *writer, const ingot_quantize_plan
 static ingot_gguf_writer *prepare_writer(const ingot_quantize_plan *plan, ingot_error *error) {
     ingot_bytes recipe = {0};
     ingot_gguf_writer *writer =
-        spell_recipe(&plan->options, &recipe, error) ? ingot_gguf_writer_create(error) : NULL;
+        spell_recipe(plan, &recipe, error) ? ingot_gguf_writer_create(error) : NULL;
     if (writer) {
         set_keys(writer, plan, (ingot_text){recipe.data, recipe.size});
         declare_tensors(writer, plan);

@@ -1,73 +1,129 @@
 """Compares ingot-quantize with llama-quantize: size, and the KL divergence of the weights alone.
 
-Each file is expanded back to F16 and scored by llama-perplexity against the unquantized model.
-What the peer makes is kept in the work folder, so a second run repeats only ingot's part.
+Each file is expanded back to F16 and scored against the unquantized model. Both tools calibrate on
+the same chunks of one text. Files and scores are kept in the work folder, and only what is missing
+there is made again: delete ingot's files after changing it.
+
+A case is MIX or MIX:HOW. `imatrix` gives both tools llama-imatrix's file. `calibrate`, and `size`
+(which fits the size of the peer's file), are compared with the peer's file with that matrix.
 """
 
 import argparse
+import gzip
+import hashlib
+import json
 import re
 import subprocess
 from pathlib import Path
 
+MIXES = ["Q4_0", "Q3_K_M", "Q4_K_M", "IQ4_XS", "Q6_K"]
+CASES = [
+    *MIXES,
+    *(f"{mix}:imatrix" for mix in MIXES),
+    *(f"{mix}:calibrate" for mix in MIXES[:3]),
+    *(f"{mix}:size" for mix in MIXES[1:3]),
+]
+
 
 def run(*command: object) -> str:
-    done = subprocess.run(list(map(str, command)), capture_output=True, check=True)
-    return (done.stdout + done.stderr).decode(errors="replace")
+    done = subprocess.run(list(map(str, command)), capture_output=True, check=False)
+    if done.returncode:
+        raise SystemExit(done.stderr.decode(errors="replace"))
+    return done.stdout.decode(errors="replace")
 
 
-def base_logits(args: argparse.Namespace, text: Path) -> Path:
-    path = args.work / f"{args.model.stem}-{text.stem}-{args.chunks}.logits"
-    if not path.exists():
-        score(args, args.model, path, "-f", text, "--chunks", args.chunks)
-    return path
+class Comparison:
+    def __init__(self, args: argparse.Namespace) -> None:
+        self.args = args
+        self.threads = ["-t", args.threads]
 
+    def path(self, name: str) -> Path:
+        return self.args.work / f"{self.args.model.stem}-{name}"
 
-def score(args: argparse.Namespace, model: Path, logits: Path, *options: object) -> str:
-    settings = ["-c", 512, "-b", 512, "-t", args.threads, "--no-warmup", *options]
-    tool = args.llama / "llama-perplexity"
-    return run(tool, "-m", model, "--kl-divergence-base", logits, *settings)
+    def importance(self) -> list[object]:
+        args, path = self.args, self.path(f"{self.args.calibration_chunks}.imatrix.gguf")
+        if not path.exists():
+            text, data = self.path("calibration.txt"), args.calibration.read_bytes()
+            text.write_bytes(gzip.decompress(data) if args.calibration.suffix == ".gz" else data)
+            options = ["--chunks", args.calibration_chunks, "-c", 512, "-b", 512, "--no-ppl"]
+            options += ["-m", args.model, "-f", text, "-o", path, "-ofreq", 10000]
+            run(args.llama / "llama-imatrix", *options, *self.threads)
+        return ["--imatrix", path]
 
+    def peer_file(self, mix: str, how: str) -> Path:
+        args, path = self.args, self.path(f"{mix}{'-imatrix' if how else ''}-llama.gguf")
+        if not path.exists():
+            options, partial = self.importance() if how else [], self.path("partial.gguf")
+            run(args.llama / "llama-quantize", *options, args.model, partial, mix, args.threads)
+            partial.rename(path)
+        return path
 
-def divergence(args: argparse.Namespace, model: Path, text: Path) -> float:
-    expanded = model.with_suffix(".expanded")
-    run(args.ingot / "ingot-quantize", "--allow-requantize", model, expanded, "F16")
-    report = score(args, expanded, base_logits(args, text), "--kl-divergence")
-    expanded.unlink()
-    return float(re.findall(r"Mean\s+KLD:\s+(\S+)", report)[0])
+    def own_file(self, mix: str, how: str) -> Path:
+        args, path = self.args, self.path(f"{mix}{'-' if how else ''}{how}-ingot.gguf")
+        if path.exists():
+            return path
+        options = self.importance() if how == "imatrix" else []
+        if how in ("calibrate", "size"):
+            options = ["--calibrate", args.calibration, "--chunks", args.calibration_chunks]
+        goal = ["--size", self.peer_file(mix, how).stat().st_size] if how == "size" else [mix]
+        run(args.ingot / "ingot-quantize", *options, *self.threads, args.model, path, *goal)
+        return path
 
+    def base_logits(self, text: Path, chunks: int) -> list[object]:
+        args, path = self.args, self.path(f"{text.name}-{chunks}.logits")
+        if not path.exists():
+            options = ["-f", text, "--chunks", chunks, "--kl-divergence-base", path]
+            run(args.ingot / "ingot-perplexity", args.model, *options, *self.threads)
+        return ["--kl-divergence-base", path, "--kl-divergence", *self.threads]
 
-def compare(args: argparse.Namespace, mix: str, imatrix: Path | None) -> None:
-    name = f"{args.model.stem}-{mix}{'-im' if imatrix else ''}"
-    ours, theirs = args.work / f"{name}-ingot.gguf", args.work / f"{name}.gguf"
-    options = ["--imatrix", imatrix] if imatrix else []
-    run(args.ingot / "ingot-quantize", *options, args.model, ours, mix)
-    if not theirs.exists():
-        run(args.llama / "llama-quantize", *options, args.model, theirs, mix, args.threads)
-    for text in args.text:
-        saved = args.work / f"{name}-{text.stem}-{args.chunks}.kld"
+    def measure(self, model: Path, text: Path, chunks: int) -> float:
+        args, base = self.args, self.base_logits(text, chunks)
+        if args.in_llama:
+            report = run(args.llama / "llama-perplexity", "-m", model, "-c", 512, "-b", 512, *base)
+            return float(re.findall(r"Mean\s+KLD:\s+(\S+)", report)[0])
+        expanded = self.path("expanded.gguf")
+        options = ["--allow-requantize", *self.threads, model, expanded, "F16"]
+        run(args.ingot / "ingot-quantize", *options)
+        report = run(args.ingot / "ingot-perplexity", expanded, "--json", *base)
+        expanded.unlink()
+        return json.loads(report)["kld"]["mean"]
+
+    def divergence(self, model: Path, text: Path, chunks: int) -> float:
+        digest = hashlib.sha256(model.read_bytes()).hexdigest()[:16]
+        engine = "llama" if self.args.in_llama else "weights"
+        saved = self.path(f"{digest}-{text.name}-{chunks}-{engine}.kld")
         if not saved.exists():
-            saved.write_text(str(divergence(args, theirs, text)))
-        peer, own = float(saved.read_text()), divergence(args, ours, text)
-        size = ours.stat().st_size / theirs.stat().st_size
-        figures = f"size {size:.4f}  KL {own:.5f} / {peer:.5f} = {own / peer:.3f}"
-        print(f"{name} {text.stem}: {figures}", flush=True)
-    ours.unlink()
+            saved.write_text(str(self.measure(model, text, chunks)))
+        return float(saved.read_text())
+
+    def compare(self, case: str) -> None:
+        mix, _, how = case.partition(":")
+        theirs, ours = self.peer_file(mix, how), self.own_file(mix, how)
+        line = f"{case:17} bytes {ours.stat().st_size} / {theirs.stat().st_size}"
+        for text, chunks in self.args.text:
+            own, peer = (self.divergence(file, Path(text), int(chunks)) for file in (ours, theirs))
+            line += f"  {Path(text).name} {own:.5f} / {peer:.5f} = {own / peer:.3f}"
+        print(line, flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("llama", type=Path, help="the folder of llama.cpp's programs")
     parser.add_argument("model", type=Path, help="an F16 file")
+    parser.add_argument("calibration", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--text", type=Path, action="append", required=True)
-    parser.add_argument("--imatrix", type=Path)
-    parser.add_argument("--mixes", default="Q4_0,Q3_K_M,Q4_K_M,IQ4_XS,Q6_K")
-    parser.add_argument("--chunks", type=int, default=32)
+    parser.add_argument("cases", nargs="*", default=CASES)
+    parser.add_argument(
+        "--text", nargs=2, metavar=("FILE", "CHUNKS"), action="append", required=True
+    )
+    parser.add_argument("--calibration-chunks", type=int, default=32)
+    parser.add_argument("--in-llama", action="store_true", help="run unexpanded, in llama.cpp")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--ingot", type=Path, default=Path("build/bin"))
     args = parser.parse_args()
-    for mix in args.mixes.split(","):
-        compare(args, mix, args.imatrix)
+    args.work.mkdir(exist_ok=True)
+    for case in args.cases:
+        Comparison(args).compare(case)
 
 
 if __name__ == "__main__":
