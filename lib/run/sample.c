@@ -20,7 +20,7 @@ ingot_sampling ingot_default_sampling(void) {
                             .mirostat_eta = 0.1F,
                             .penalty_window = 64,
                             .repeat_penalty = 1,
-                            .dry_window = -1,
+                            .dry_window = 64,
                             .dry_base = 1.75F,
                             .dry_allowed_length = 2,
                             .dry_breakers = breakers,
@@ -142,11 +142,29 @@ bool ingot_sample(ingot_sampler *sampler, const float *logits, int32_t *token, i
     return accept(sampler, *token, error);
 }
 
+/* Bounds what top-k keeps beyond the `kept` tokens that are known, the best of which has `best`. */
+static sample_remainder bound_remainder(const ingot_sampler *sampler, const ingot_picks *picks,
+                                        size_t kept, float best) {
+    /* Far more than a device's rounding of the row's sum. */
+    static const double SLACK = 1e-3;
+    const size_t deciding = deciding_count(sampler);
+    const size_t unknown = (deciding ? deciding : (size_t)sampler->vocabulary) - kept;
+    sample_remainder rest = {.best_score = expf(picks->logits[picks->count - 1] - best)};
+    rest.most_mass = (double)unknown * rest.best_score * (1 + SLACK);
+    if (sampler->adjustments) return rest;
+
+    const double whole = exp((double)picks->log_sum - best);
+    double unpicked = whole;
+    for (int i = 0; i < picks->count; i++) unpicked -= exp((double)picks->logits[i] - best);
+    rest.most_mass = fmin(rest.most_mass, unpicked + whole * SLACK);
+    if (!deciding && !sampler->matcher) rest.least_mass = fmax(unpicked - whole * SLACK, 0);
+    return rest;
+}
+
 bool ingot_sample_picks(ingot_sampler *sampler, const ingot_picks *picks, int32_t *token,
                         ingot_error *error) {
     *token = -1;
-    const size_t needed = deciding_count(sampler);
-    if (!needed || needed > (size_t)picks->count || sampler->may_raise) return true;
+    if (!picks->count || uses_mirostat(&sampler->settings) || sampler->may_raise) return true;
     if (!sample_prepare_penalties(sampler, error)) return false;
 
     /* Every token outside the picks ranks below the last pick, and can only sink. A pick that
@@ -162,9 +180,9 @@ bool ingot_sample_picks(ingot_sampler *sampler, const ingot_picks *picks, int32_
     }
     sample_sort(&set);
 
+    const size_t deciding = deciding_count(sampler);
     size_t kept = 0;
-    for (size_t i = 0; kept < needed; i++) {
-        if (set.count - i < needed - kept) return true;
+    for (size_t i = 0; i < set.count && (!deciding || kept < deciding); i++) {
         bool is_allowed = true;
         if (sampler->matcher &&
             !ingot_matcher_allows(sampler->matcher, items[i].id, &is_allowed, error)) {
@@ -173,6 +191,12 @@ bool ingot_sample_picks(ingot_sampler *sampler, const ingot_picks *picks, int32_
         if (is_allowed) items[kept++] = items[i];
     }
     set.count = kept;
+    if (!kept) return true;
+    if (kept != deciding &&
+        !sample_is_settled(&sampler->settings, &set,
+                           bound_remainder(sampler, picks, kept, items[0].logit))) {
+        return true;
+    }
     *token = sample_filter_and_draw(sampler, &set);
     return accept(sampler, *token, error);
 }

@@ -60,7 +60,17 @@ void sample_select_best(const float *row, int vocabulary, size_t count, sample_s
 void sample_select_plausible(const float *row, int vocabulary, const ingot_sampling *settings,
                              sample_set *set);
 
-/* sample_filter.c. Both take a set that is not empty, and reorder it. */
+/* What is known of the tokens that rank below a set. The unit is its best token's probability. */
+typedef struct {
+    float best_score;
+    double least_mass, most_mass;
+} sample_remainder;
+
+/* sample_filter.c. Each takes a set that is not empty. */
+/* Whether top-p and min-p keep the same tokens of a sorted set, and none of the remainder, whatever
+ * that holds. If so, the set stands for both in sample_filter_and_draw. */
+bool sample_is_settled(const ingot_sampling *settings, sample_set *set, sample_remainder rest);
+/* These two reorder the set. */
 int32_t sample_filter_and_draw(const ingot_sampler *sampler, sample_set *set);
 int32_t sample_mirostat(ingot_sampler *sampler, const float *row, sample_set *set);
 

@@ -66,12 +66,36 @@ static void keep_typical(sample_set *set, float mass) {
     set->count = MAX_OF(kept, 1);
 }
 
+/* How many of the first tokens it takes to reach this sum of scores; one more than the set has if
+ * they all fall short. */
+static size_t nucleus_size(const sample_set *set, double wanted) {
+    double sum = 0;
+    for (size_t i = 0; i < set->count; i++) {
+        sum += set->items[i].score;
+        if (sum >= wanted) return i + 1;
+    }
+    return set->count + 1;
+}
+
 static void keep_nucleus(sample_set *set, float mass) {
     sample_sort(set);
-    const double wanted = mass * (weigh(set, 1) + set->unlisted_mass);
-    size_t kept = 0;
-    for (double sum = 0; kept < set->count && sum < wanted; kept++) sum += set->items[kept].score;
-    set->count = MAX_OF(kept, 1);
+    const size_t size = nucleus_size(set, mass * (weigh(set, 1) + set->unlisted_mass));
+    set->count = MIN_OF(set->count, size);
+}
+
+bool sample_is_settled(const ingot_sampling *settings, sample_set *set, sample_remainder rest) {
+    if (settings->typical_p < 1) return false;
+    const double total = weigh(set, 1);
+    size_t likely = 0;
+    while (likely < set->count && set->items[likely].score >= settings->min_p) likely++;
+    if (rest.best_score >= settings->min_p) likely++;
+    size_t fewest = likely, most = likely;
+    if (settings->top_p < 1) {
+        fewest = MIN_OF(likely, nucleus_size(set, settings->top_p * (total + rest.least_mass)));
+        most = MIN_OF(likely, nucleus_size(set, settings->top_p * (total + rest.most_mass)));
+    }
+    set->unlisted_mass = rest.least_mass;
+    return fewest == most && most <= set->count;
 }
 
 /* XTC: of the tokens that reach the threshold, only the least likely stays. */
@@ -113,6 +137,8 @@ int32_t sample_filter_and_draw(const ingot_sampler *sampler, sample_set *set) {
         weigh(set, 1);
         keep_scores_from(set, fmin(settings->min_p, 1));
     }
+    /* A draw depends on the order, which must not tell whether picks or a row gave the set. */
+    if (set->count <= INGOT_MAX_PICKS) sample_sort(set);
     if (uniform(sampler, STREAM_XTC) < settings->xtc_probability) {
         exclude_top_choices(set, settings->xtc_threshold);
     }

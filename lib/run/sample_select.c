@@ -14,7 +14,18 @@ static int compare_candidates(const void *first, const void *second) {
 }
 
 void sample_sort(sample_set *set) {
-    qsort(set->items, set->count, sizeof *set->items, compare_candidates);
+    sample_candidate *items = set->items;
+    if (set->count > INGOT_MAX_PICKS) {
+        qsort(items, set->count, sizeof *items, compare_candidates);
+        return;
+    }
+    /* Picks arrive in order or nearly so, and then insertion takes one pass. */
+    for (size_t i = 1; i < set->count; i++) {
+        const sample_candidate item = items[i];
+        size_t at = i;
+        for (; at && sample_is_better(item, items[at - 1]); at--) items[at] = items[at - 1];
+        items[at] = item;
+    }
 }
 
 /* Puts `item` at the root of a heap whose root is its worst entry, and lets it sink into place. */

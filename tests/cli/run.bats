@@ -2,6 +2,7 @@
 # ingot-run with one prompt.
 
 load run
+load measure
 
 @test "only the completion is printed, and --json has the same text" {
     toy --temp 0 -n 12 'And the king said' </dev/null >text 2>errors
@@ -67,7 +68,7 @@ load run
         changed=$(text "${words[@]}")
         [ "$changed" != "$plain" ]
     done
-    "$PYTHON" "$ROOT/tests/tools/add_key.py" "$TOY" chosen.gguf general.sampling.top_k 1
+    ingot-edit "$TOY" chosen.gguf --set general.sampling.top_k:i32=1
     [ "$(MODEL=chosen.gguf text)" = "$(text --temp 0)" ]
     [ "$(MODEL=chosen.gguf text --top-k 40)" = "$plain" ]
 }
@@ -117,7 +118,7 @@ assert [entry["bytes"] for entry in record["logprobs"]] == [[0xF0], [0x9F]]'
 @test "speculation changes the speed only" {
     ingot-quantize -q "$TOY" small.gguf Q4_0 >/dev/null
     repeats=$(head -n 1 "$ROOT/tests/data/toy.txt")
-    for flags in '--temp 0' '-s 3' '-s 4 --repeat-penalty 1.1 --count 3'; do
+    for flags in '-s 1 --temp 0' '-s 3' '-s 4 --repeat-penalty 1.1 --count 3'; do
         read -ra words <<<"$flags"
         go() { toy --raw -p "$repeats" -n 96 --ignore-eos --logprobs 2 "${words[@]}" "$@"; }
         go | jq -c 'del(.timings)' >plain
@@ -161,7 +162,7 @@ assert [entry["bytes"] for entry in record["logprobs"]] == [[0xF0], [0x9F]]'
 }
 
 @test "a file with no tokenizer runs on ids" {
-    ingot-edit "$TOY" bare.gguf --unset tokenizer.ggml.tokens --unset tokenizer.ggml.model
+    toy_without_tokenizer bare.gguf
     ingot-tokenize "$TOY" -p 'It was' --ids >ids
     expected=$(toy --raw -p 'It was' --temp 0 -n 6 --json | jq -c .tokens)
     [ "$(TOY=bare.gguf toy --tokens ids --temp 0 -n 6 | jq -c .)" = "$expected" ]
@@ -176,9 +177,7 @@ assert [entry["bytes"] for entry in record["logprobs"]] == [[0xF0], [0x9F]]'
         toy --raw -f "$ROOT/tests/data/toy.txt"
     toy --raw -p 'It was' -c 8 --ignore-eos --json 2>errors | jq -e '.completion_tokens == 5'
     grep -q 'full context' errors
-    cp "$TOY" nan.gguf
-    head -c 4096 /dev/zero | tr '\0' '\377' |
-        dd of=nan.gguf bs=4096 seek=300 conv=notrunc status=none
+    toy_with_nan nan.gguf
     TOY=nan.gguf refuses 1 NaN toy -p 'It was'
 }
 
@@ -209,11 +208,10 @@ assert [entry["bytes"] for entry in record["logprobs"]] == [[0xF0], [0x9F]]'
     refuses 1 'need a chat template' toy -p A --raw -sys S
 }
 
-@test "llama.cpp's command line works unchanged" {
-    ingot-run -m "$TOY" -ngl 99 -sm none -mg 0 -p "User: what is your name?\n\nAssistant:" -n 30 \
-        -no-cnv --temp 0 --jinja --no-display-prompt -st -fa on --no-warmup >theirs
-    printf 'User: what is your name?\n\nAssistant:' | ingot-run "$TOY" --raw -n 30 --temp 0 |
-        cmp - theirs
+@test "llama.cpp's spellings work" {
+    ingot-run --model "$TOY" -dev none --threads 1 --prompt 'It was' --n-predict 9 --seed 2 \
+        --no-conversation --reverse-prompt , --jinja --no-display-prompt -st -fa on --no-warmup >theirs
+    toy --raw -p 'It was' -n 9 -s 2 -r , | cmp - theirs
 }
 
 @test "a chat remembers its turns, on a terminal or from a pipe" {

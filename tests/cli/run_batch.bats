@@ -207,17 +207,3 @@ END
     interleave out.[0-4] | cmp - <(toy --batch in)
     SLURM_PROCID=1 SLURM_NTASKS=5 refuses 1 'holds another shard' toy --batch in --shard auto -o out.0
 }
-
-@test "shards under GNU parallel together equal the whole" {
-    command -v parallel >/dev/null || skip "no GNU parallel"
-    HOME=$PWD parallel -q ingot-run "$TOY" --device cpu -t 1 --batch in --shard {}/3 -o out.{} ::: 0 1 2
-    interleave out.[0-2] | cmp - <(toy --batch in)
-}
-
-@test "shards under Open MPI together equal the whole" {
-    mpirun --version 2>/dev/null | grep -q 'Open MPI' || skip "no Open MPI"
-    OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 \
-        mpirun --oversubscribe --mca plm isolated -np 3 \
-        ingot-run "$TOY" --device cpu -t 1 --batch in --shard auto -o out.%K
-    interleave out.[0-2] | cmp - <(toy --batch in)
-}

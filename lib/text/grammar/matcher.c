@@ -259,6 +259,10 @@ bool ingot_matcher_mask(ingot_matcher *matcher, float *logits, size_t count, ing
     for (size_t start = 0; start < count; start += 64) {
         uint64_t banned = start / 64 < words ? ~mask[start / 64] : UINT64_MAX;
         if (count - start < 64) banned &= ((uint64_t)1 << (count - start)) - 1;
+        if (banned == UINT64_MAX) {
+            for (size_t i = 0; i < 64; i++) logits[start + i] = -INFINITY;
+            continue;
+        }
         for (; banned; banned &= banned - 1) logits[start + __builtin_ctzll(banned)] = -INFINITY;
     }
     return true;
