@@ -8,7 +8,7 @@ ROOT = $(DESTDIR)$(PREFIX)
 COMPLETIONS := share/bash-completion/completions
 INSTALLED_PROGRAMS := $(PROGRAMS:%=ingot-%)
 INSTALLED_HEADERS := $(patsubst lib/%,%,lib/ingot.h $(wildcard lib/ingot/*.h))
-INSTALLED_PAGES := $(foreach page,$(notdir $(wildcard man/*)),man$(subst .,,$(suffix $(page)))/$(page))
+INSTALLED_PAGES := $(foreach page,$(notdir $(wildcard man/*.[137])),man$(subst .,,$(suffix $(page)))/$(page))
 
 .PHONY: install uninstall dist deb
 
