@@ -2,7 +2,7 @@
 # `make test` links the same targets with a plain driver that replays their saved cases.
 
 FUZZ_TARGETS := $(filter-out replay,$(basename $(notdir $(wildcard tests/fuzz/*.c))))
-FUZZ_FLAGS := -O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all \
+FUZZ_FLAGS := -O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all \
 	-DINGOT_FUZZING
 
 test-programs: $(FUZZ_TARGETS:%=$(BUILD)/replay/%)
