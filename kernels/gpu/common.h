@@ -5,6 +5,10 @@
 #include "arguments.h"
 
 #define ABSENT TO_ADDRESS(0u)
+/* A dialect may have a faster one, right to a unit or two in the last place. */
+#ifndef RECIPROCAL
+#define RECIPROCAL(x) (1.0f / (x))
+#endif
 #define LOG2_E 1.4426950409f
 #define LN_2 0.6931471806f
 
@@ -26,8 +30,57 @@ FUNCTION address row_at(address base, uint row, uint stride) {
 }
 
 FUNCTION float exponential(float x) { return EXP2(x * LOG2_E); }
-FUNCTION float sigmoid(float x) { return 1.0f / (1.0f + exponential(-x)); }
+FUNCTION float sigmoid(float x) { return RECIPROCAL(1.0f + exponential(-x)); }
 FUNCTION float silu(float x) { return x * sigmoid(x); }
+
+/* Near zero, the closed forms of these two would cancel. */
+FUNCTION float hyperbolic_tangent(float x) {
+    float square = x * x;
+    if (square < 0.01f) return x * FMA(square, FMA(square, 2.0f / 15.0f, -1.0f / 3.0f), 1.0f);
+    return 2.0f * sigmoid(2.0f * x) - 1.0f;
+}
+
+FUNCTION float softplus(float x) {
+    float e = exponential(x);
+    if (e < 0.03f) return e * FMA(e, FMA(e, FMA(e, -0.25f, 1.0f / 3.0f), -0.5f), 1.0f);
+    return x > 20.0f ? x : LN_2 * LOG2(1.0f + e);
+}
+
+FUNCTION float soft_capped(float x, float cap) {
+    return cap != 0.0f ? cap * hyperbolic_tangent(x / cap) : x;
+}
+
+#define SWIGLU_LIMIT 7.0f
+
+/* Each is a multiple of one sigmoid. For the clamped SwiGLU, this is the gate's factor. */
+FUNCTION float activated(uint act, float x) {
+    if (act == 0u) return x;
+    if (act == KERNEL_ACT_CLAMPED_SWIGLU && x > SWIGLU_LIMIT) x = SWIGLU_LIMIT;
+    float slope = act == KERNEL_ACT_CLAMPED_SWIGLU ? 1.702f : 1.0f;
+    if (act == KERNEL_ACT_GELU) slope = 1.5957691216f * FMA(0.044715f * x, x, 1.0f);
+    return (act == KERNEL_ACT_SIGMOID ? 1.0f : x) * sigmoid(slope * x);
+}
+
+FUNCTION float4 four_floats(float x, float y, float z, float w) {
+    float4 four;
+    four.x = x;
+    four.y = y;
+    four.z = z;
+    four.w = w;
+    return four;
+}
+
+FUNCTION float float_of_four(float4 four, uint i) {
+    return i == 0u ? four.x : (i == 1u ? four.y : (i == 2u ? four.z : four.w));
+}
+
+FUNCTION uint word_of_four(uint4 four, uint i) {
+    return i == 0u ? four.x : (i == 1u ? four.y : (i == 2u ? four.z : four.w));
+}
+
+FUNCTION float signed_byte(uint word, uint i) {
+    return TO_FLOAT(TO_INT(word << (24u - 8u * i)) >> 24);
+}
 
 /* A team is `team` consecutive threads, a power of two up to the whole group. Every thread of the
  * group must call these together, and all of a team get the same bits. */

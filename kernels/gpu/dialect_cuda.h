@@ -40,6 +40,7 @@ FUNCTION void BARRIER() {
 #define HALF_TO_BITS(value) ((uint) __builtin_bit_cast(unsigned short, (_Float16)(value)))
 #define EXP2 __builtin_amdgcn_exp2f
 #define LOG2 __builtin_amdgcn_logf
+#define RECIPROCAL __builtin_amdgcn_rcpf
 #define SQRT __builtin_sqrtf
 #define ABS __builtin_fabsf
 #define FMA __builtin_fmaf
@@ -82,6 +83,7 @@ FUNCTION uint dialect_load_u32(const unsigned char *bytes) {
 #define HALF_TO_BITS(value) ((uint)__half_as_ushort(__float2half_rn(value)))
 #define EXP2 exp2f
 #define LOG2 log2f
+#define RECIPROCAL(x) __fdividef(1.0f, x)
 #define SQRT sqrtf
 #define ABS fabsf
 #define FMA fmaf

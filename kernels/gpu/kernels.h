@@ -2,15 +2,30 @@
 #ifndef INGOT_KERNELS_GPU_KERNELS_H
 #define INGOT_KERNELS_GPU_KERNELS_H
 
+#include "../quant/block_types.h"
+
 /* clang-format off */
 #define ROW_KERNELS(X) \
+    X(map_rows, map_arguments, map) \
+    X(read_memory, read_arguments, map) \
     X(norm_rows, norm_arguments, norm)
 
 /* Products in the file's layout, and what only they need. */
 #define PRODUCT_KERNELS(X)
 
 /* Each is made for every type of weight. */
-#define TYPED_KERNELS(X)
+#define TYPED_ROW_KERNELS(X) \
+    X(embed_rows, embed_arguments, embed)
+#define TYPED_PRODUCT_KERNELS(X)
+#define TYPED_KERNELS(X) TYPED_ROW_KERNELS(X) TYPED_PRODUCT_KERNELS(X)
+
+/* Every type of weight, in the form of BLOCK_TYPES. */
+#define WEIGHT_TYPES(X) \
+    X(F32,     f32,      0, 1, 4, 0, 0) \
+    X(F16,     f16,      1, 1, 2, 0, 0) \
+    X(BF16,    bf16,    30, 1, 2, 0, 0) \
+    X(F8_E4M3, f8_e4m3, 43, 1, 1, 0, 0) \
+    BLOCK_TYPES(X)
 /* clang-format on */
 
 #endif

@@ -1,11 +1,13 @@
 /* Every op but the products, for CUDA and HIP. */
-#include "dialect_cuda.h"
-#include "kernels.h"
+#include "entries_cuda.h"
 
-/* Entry points take the kernels' own names. */
 namespace portable {
+#include "embed.h"
+#include "map.h"
 #include "norm.h"
-}
+} // namespace portable
 
-#define ENTRY(name, arguments, file) DEFINE_ENTRY(name, portable::arguments, portable::name(a))
 ROW_KERNELS(ENTRY)
+
+#define ENTRIES_OF_TYPE(upper, lower, id, ...) TYPED_ENTRY(embed_rows, embed_arguments, id)
+WEIGHT_TYPES(ENTRIES_OF_TYPE)

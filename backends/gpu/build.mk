@@ -1,0 +1,2 @@
+# Plain C, which a program links only through a driver.
+LIBRARY_SOURCES += $(wildcard backends/gpu/*.c)

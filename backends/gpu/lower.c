@@ -1,0 +1,48 @@
+#include "gpu/lower.h"
+
+_Static_assert(KERNEL_NORM_NONE == NORM_NONE && KERNEL_NORM_LAYER == NORM_LAYER, "norms");
+_Static_assert(KERNEL_ACT_SILU == ACT_SILU && KERNEL_ACT_GELU == ACT_GELU &&
+                   KERNEL_ACT_SIGMOID == ACT_SIGMOID &&
+                   KERNEL_ACT_CLAMPED_SWIGLU == ACT_CLAMPED_SWIGLU,
+               "activations");
+_Static_assert(KERNEL_F32 == INGOT_F32 && KERNEL_F16 == INGOT_F16 && KERNEL_BF16 == INGOT_BF16 &&
+                   KERNEL_F8_E4M3 == INGOT_F8_E4M3 && KERNEL_Q8_0 == INGOT_Q8_0,
+               "types");
+_Static_assert(KERNEL_PAGE_TOKENS == PAGE_TOKENS && KERNEL_MAX_EXPERTS == OP_MAX_EXPERTS &&
+                   KERNEL_MAX_USED == OP_MAX_USED,
+               "limits");
+
+#define IS_WORD(word, type, field) (sizeof(int32_t) * (word) == offsetof(type, field))
+_Static_assert(IS_WORD(STEP_TOKEN_COUNT, step_header, token_count) &&
+                   IS_WORD(STEP_OUTPUT_COUNT, step_header, output_count) &&
+                   IS_WORD(STEP_SPAN_COUNT, step_header, span_count) &&
+                   IS_WORD(TOKEN_ID, step_token, id) &&
+                   IS_WORD(TOKEN_POSITION, step_token, position) &&
+                   IS_WORD(TOKEN_SPAN, step_token, span) &&
+                   IS_WORD(TOKEN_CELLS, step_token, cells) &&
+                   IS_WORD(OUTPUT_TOKEN, step_output, token) &&
+                   IS_WORD(OUTPUT_TARGET, step_output, target) &&
+                   IS_WORD(SPAN_FIRST, step_span, first) && IS_WORD(SPAN_COUNT, step_span, count) &&
+                   IS_WORD(SPAN_SLOT, step_span, slot) && IS_WORD(SPAN_PAGES, step_span, pages_at),
+               "the step's fields");
+_Static_assert(sizeof(step_token) == sizeof(int32_t) * TOKEN_WORDS &&
+                   sizeof(step_output) == sizeof(int32_t) * OUTPUT_WORDS &&
+                   sizeof(step_span) == sizeof(int32_t) * SPAN_WORDS,
+               "the step's records");
+
+bool gpu_accepts(const device *self, const op *node) {
+    (void)self, (void)node;
+    return true;
+}
+
+void gpu_lower_portably(gpu_lowering *lowering) {
+    static op_lowering *const lowerings[OP_KIND_COUNT] = {[OP_EMBED] = lower_embed,
+                                                          [OP_SELECT] = lower_select,
+                                                          [OP_NORM] = lower_norm,
+                                                          [OP_MAP] = lower_map};
+    const op_kind kind = lowering->node->kind;
+    if (lowerings[kind])
+        lowerings[kind](lowering);
+    else
+        lowering->failed = !FAIL(lowering->error, "%s has no portable kernel", op_kind_name(kind));
+}

@@ -1,0 +1,81 @@
+/* Ops that work on each row alone, with no matrix. */
+#include "gpu/lower.h"
+
+static void emit_lookup(gpu_lowering *lowering, const weight *table, uint field, float scale) {
+    const operand out = lowering->node->out;
+    const embed_arguments a = {.row_count = gpu_row_count(lowering, out),
+                               .tokens = step_part(lowering, lowering->work->step->tokens_at),
+                               .table = gpu_weight_address(table),
+                               .result = gpu_operand(lowering, out),
+                               .row_bytes = table->row_bytes,
+                               .width = out.width,
+                               .field = field,
+                               .scale = scale};
+    EMIT_TYPED(lowering, embed_rows, table->type, a, gpu_max_rows(lowering, out),
+               DIVIDE_UP(a.width, PIECE_WEIGHTS * GROUP_THREADS), 1);
+}
+
+void lower_embed(gpu_lowering *lowering) {
+    const embed_op *embed = &lowering->node->embed;
+    emit_lookup(lowering, embed->table, TOKEN_ID, embed->scale);
+    if (embed->positions) emit_lookup(lowering, embed->positions, TOKEN_POSITION, 1);
+}
+
+static void emit_map(gpu_lowering *lowering, const map_op *map, gpu_address outputs) {
+    const operand out = lowering->node->out;
+    const map_arguments a = {.row_count = gpu_row_count(lowering, out),
+                             .outputs = outputs,
+                             .source = gpu_operand(lowering, map->input),
+                             .factor = gpu_operand(lowering, map->factor),
+                             .addend = gpu_operand(lowering, map->addend),
+                             .result = gpu_operand(lowering, out),
+                             .source_stride = gpu_stride(lowering, map->input),
+                             .factor_stride = gpu_stride(lowering, map->factor),
+                             .addend_stride = gpu_stride(lowering, map->addend),
+                             .source_width = map->input.width,
+                             .width = out.width,
+                             .act = map->act,
+                             .softcap = map->softcap,
+                             .scale = map->scale};
+    EMIT(lowering, map_rows, a, gpu_max_rows(lowering, out),
+         DIVIDE_UP(a.width, MAP_HELD * GROUP_THREADS), 1);
+}
+
+void lower_map(gpu_lowering *lowering) { emit_map(lowering, &lowering->node->map, 0); }
+
+void lower_select(gpu_lowering *lowering) {
+    const map_op copy = {lowering->node->select.input, .scale = 1};
+    emit_map(lowering, &copy, step_part(lowering, lowering->work->step->outputs_at));
+}
+
+static void emit_norm(gpu_lowering *lowering, const norm_op *norm, gpu_address result) {
+    const bool is_normed = norm->norm.kind != NORM_NONE;
+    const norm_arguments a = {.row_count = gpu_row_count(lowering, norm->input),
+                              .source = gpu_operand(lowering, norm->input),
+                              .result = result,
+                              .gain = is_normed ? gpu_weight_address(norm->norm.gain) : 0,
+                              .bias = is_normed ? gpu_weight_address(norm->norm.bias) : 0,
+                              .gate = gpu_operand(lowering, norm->gate),
+                              .residual = gpu_operand(lowering, norm->residual),
+                              .source_stride = gpu_stride(lowering, norm->input),
+                              .gate_stride = gpu_stride(lowering, norm->gate),
+                              .residual_stride = gpu_stride(lowering, norm->residual),
+                              .width = norm->group,
+                              .vectors = norm->input.width / norm->group,
+                              .team = team_for(norm->group, NORM_HELD / 4),
+                              .kind = norm->norm.kind,
+                              .epsilon = norm->norm.epsilon};
+    const size_t threads = (size_t)gpu_max_rows(lowering, norm->input) * a.vectors * a.team;
+    EMIT(lowering, norm_rows, a, DIVIDE_UP(threads, GROUP_THREADS), 1, 1);
+}
+
+void lower_norm(gpu_lowering *lowering) {
+    emit_norm(lowering, &lowering->node->norm, gpu_operand(lowering, lowering->node->out));
+}
+
+gpu_address gpu_normalise(gpu_lowering *lowering, operand input, norm_spec norm) {
+    const gpu_address result =
+        gpu_take_scratch(lowering, sizeof(float) * input.width * gpu_max_rows(lowering, input));
+    emit_norm(lowering, &(norm_op){input, norm, .group = input.width}, result);
+    return result;
+}
