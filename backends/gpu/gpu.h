@@ -38,6 +38,11 @@ typedef struct {
     unsigned threads;
     unsigned shared_bytes; /* beyond what the kernel declares */
     const op *source;      /* for messages */
+    const program *work;   /* that `source` is part of */
+    /* For a driver's own kernels: a choice among their forms, and whether this dispatch may run
+     * beside the one before it. */
+    unsigned variant;
+    bool overlaps;
     size_t argument_bytes;
     uint64_t arguments[GPU_MAX_ARGUMENT_BYTES / sizeof(uint64_t)];
 } gpu_dispatch;
