@@ -17,6 +17,8 @@ static const cli_option OPTIONS[] = {
      &options.file, 0, 0},
     {"--no-escape", NULL, "leave backslashes in -p as they are", CLI_FLAG, &options.no_escape, 0,
      0},
+    {"-e, --escape", NULL, NULL, CLI_UNSET, &options.no_escape, 0, 0},
+    {"-bf, --binary-file", "FILE", NULL, CLI_STRING, &options.file, 0, 0},
     {"--ids", NULL, "print only the ids, as [1, 2, 3]", CLI_FLAG, &options.ids, 0, 0},
     {"--json", NULL, "print one JSON object", CLI_FLAG, &options.json, 0, 0},
     {"--no-bos", NULL, "add no BOS or EOS token", CLI_FLAG, &options.no_bos, 0, 0},
@@ -115,8 +117,10 @@ static void decode(const ingot_tokenizer *tokenizer) {
 }
 
 int main(int argc, char **argv) {
-    const cli_option model_table[] = {
-        *cli_find_option(cli_model_table, "-m"), *cli_find_option(cli_model_table, "-hf"), {0}};
+    const cli_option model_table[] = {*cli_find_option(cli_model_table, "-m"),
+                                      *cli_find_option(cli_model_table, "-hf"),
+                                      *cli_find_option(cli_model_table, "--offline"),
+                                      {0}};
     const cli_program program = {"ingot-tokenize",
                                  "usage: ingot-tokenize MODEL [-p TEXT | -f FILE] [options]\n"
                                  "Turns text into a model's token ids, or ids into text.\n",

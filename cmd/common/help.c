@@ -43,7 +43,7 @@ static ingot_text without_dashes(ingot_text name) {
     return (ingot_text){name.data + dashes, MIN_OF(name.size - dashes, LONGEST_NAME)};
 }
 
-/* Insertions, deletions, replacements and swaps of neighbours. */
+/* Insertions, deletions, replacements and swaps of neighbours. Case costs nothing. */
 static int edit_distance(ingot_text a, ingot_text b) {
     int cost[LONGEST_NAME + 1][LONGEST_NAME + 1];
     for (size_t i = 0; i <= a.size; i++) {
@@ -51,7 +51,8 @@ static int edit_distance(ingot_text a, ingot_text b) {
             int best = (int)(i + j);
             if (i && j) {
                 best = MIN_OF(cost[i - 1][j], cost[i][j - 1]) + 1;
-                best = MIN_OF(best, cost[i - 1][j - 1] + (a.data[i - 1] != b.data[j - 1]));
+                best = MIN_OF(best, cost[i - 1][j - 1] +
+                                        (strncasecmp(a.data + i - 1, b.data + j - 1, 1) != 0));
             }
             if (i > 1 && j > 1 && a.data[i - 1] == b.data[j - 2] &&
                 a.data[i - 2] == b.data[j - 1]) {

@@ -21,6 +21,7 @@ const cli_option cli_model_table[] = {
     {"-m, --model", "MODEL", "a GGUF file, or hf:OWNER/REPO[:TYPE]", CLI_STRING, &given.path, 0, 0},
     {"-hf, --hf-repo", "OWNER/REPO", "a model on the hub, with an optional :TYPE", CLI_STRING,
      &given.repository, 0, 0},
+    {"--offline", NULL, "take hub models from the cache only", CLI_FLAG, &cli_hub.is_offline, 0, 0},
     {"-t, --threads", "N", "threads (default: the cores allowed)", CLI_INT, &given.threads, -1,
      MAX_THREADS},
     {"-c, --ctx-size", "N", "context, in tokens for each sequence", CLI_INT, &given.context, 0,
@@ -47,13 +48,15 @@ const cli_option cli_model_table[] = {
      &given.scaled_adapters, 0, 0},
 
     {"-hfr", "OWNER/REPO", NULL, CLI_STRING, &given.repository, 0, 0},
+    {"-hft, --hf-token", "TOKEN", NULL, CLI_STRING, &cli_hub.token, 0, 0},
     {"--n-gpu-layers", "N", NULL, CLI_STRING, &given.gpu_layers, 0, 0},
     {"-ub, --ubatch-size", "N", NULL, CLI_INT, &given.micro_batch, 1, MAX_BATCH},
     {"-fa, --flash-attn", "on|auto|1|true", NULL, CLI_ASSUMED, NULL, 0, 0},
     {"-fit, --fit", "on", NULL, CLI_ASSUMED, NULL, 0, 0},
-    {"--no-warmup, --mmap, --no-perf, -kvo, --kv-offload, --no-mmproj", NULL, NULL, CLI_ASSUMED,
+    {"--no-warmup, --mmap, --no-perf, -kvo, --kv-offload, --no-mmproj, --repack", NULL, NULL,
+     CLI_ASSUMED, NULL, 0, 0},
+    {"--warmup, --no-mmap, --mlock, -nr, --no-repack, --swa-full, --perf", NULL, NULL, CLI_NEEDLESS,
      NULL, 0, 0},
-    {"--warmup, --no-mmap, --mlock", NULL, NULL, CLI_NEEDLESS, NULL, 0, 0},
     {"-tb, --threads-batch, --prio, --poll, --numa", "N", NULL, CLI_NEEDLESS, NULL, 0, 0},
     {0}};
 

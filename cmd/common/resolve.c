@@ -12,6 +12,8 @@
 
 #define PULL_PROGRAM "ingot-pull"
 
+cli_hub_settings cli_hub;
+
 /* The one beside this program is of the same release. Failing that, PATH is searched. */
 static const char *find_puller(char path[PATH_MAX]) {
     char self[PATH_MAX] = "";
@@ -28,6 +30,10 @@ static void run_puller(const char *name) {
     char path[PATH_MAX];
     const char *detail = cli_reporter.quiet ? "-q" : cli_reporter.verbose ? "-v" : NULL;
     const char *arguments[] = {find_puller(path), name, detail, NULL};
+    if ((cli_hub.is_offline && setenv("HF_HUB_OFFLINE", "1", true)) ||
+        (cli_hub.token && setenv("HF_TOKEN", cli_hub.token, true))) {
+        cli_die("out of memory");
+    }
     /* If a parent left this ignored, there would be no status to wait for. */
     signal(SIGCHLD, SIG_DFL);
     posix_spawn_file_actions_t actions;

@@ -2,23 +2,27 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/memory.h"
+#include "common/reader.h"
 #include "common/resolve.h"
 #include "perplexity/evaluate.h"
-#include "perplexity/lines.h"
 
 enum { GROUP_RECORDS = 128, MAX_CHOICES = 1024, MAX_SEQUENCES = 32, DEFAULT_CONTEXT = 4096 };
+/* Contexts are rounded up to this, so that one session serves many groups. */
+enum { CONTEXT_STEP = 64 };
 
 typedef struct {
     json_t *input;
-    size_t line;
+    uint64_t line;
     size_t first_window, window_count; /* none after an error */
     ingot_error error;
 } record;
 
 /* A group of records that are evaluated together. Each window owns its tokens. */
 typedef struct {
+    line_reader reader;
     subject model;
     ingot_tokenizer *tokenizer;
     record records[GROUP_RECORDS];
@@ -92,7 +96,6 @@ static bool check_fields(const json_t *input, ingot_error *error) {
     const json_t *context = json_object_get(input, "context"),
                  *choices = json_object_get(input, "choices");
     const json_t *continuation = json_object_get(input, "continuation");
-    if (!json_is_object(input)) return FAIL(error, "a record must be a JSON object");
     if (!json_is_string(context)) return FAIL(error, "\"context\" must be a string");
     if (!choices == !continuation)
         return FAIL(error, "give either \"continuation\" or \"choices\"");
@@ -122,15 +125,11 @@ static bool add_windows(scorer *self, record *owner) {
     return ok;
 }
 
-static void add_record(scorer *self, const line_reader *lines) {
-    json_error_t syntax;
+static void add_record(scorer *self, const input_line *line) {
     record *added = &self->records[self->record_count++];
-    *added = (record){.input = json_loadb(lines->line.data, lines->line.size,
-                                          JSON_ALLOW_NUL | JSON_DECODE_ANY, &syntax),
-                      .line = lines->number,
-                      .first_window = self->window_count};
-    if (added->input ? add_windows(self, added) : FAIL(&added->error, "not JSON: %s", syntax.text))
-        return;
+    *added = (record){.line = line->number, .first_window = self->window_count};
+    added->input = reader_parse_object(line, &added->error);
+    if (added->input && add_windows(self, added)) return;
     drop_windows(self, added->first_window);
     added->window_count = 0;
     self->failures++;
@@ -180,6 +179,11 @@ static json_t *describe(const scorer *self, const record *done, const token_scor
                      is_greedy);
 }
 
+static bool suits(const ingot_session *session, const ingot_capacity *shape) {
+    const ingot_capacity *held = session ? ingot_session_capacity(session) : NULL;
+    return held && held->context >= shape->context && 2 * held->sequences > shape->sequences;
+}
+
 /* The session fits the group: the shorter its texts, the more run at once. */
 static token_score *evaluate_group(scorer *self) {
     if (!self->window_count) return NULL;
@@ -192,10 +196,11 @@ static token_score *evaluate_group(scorer *self) {
         count += (size_t)part->scored;
         shape.context = MAX_OF(shape.context, part->length);
     }
+    shape.context = MIN_OF(ROUND_UP(shape.context, CONTEXT_STEP), self->model.capacity.context);
     shape.sequences = MIN_OF(MIN_OF(room / shape.context, MAX_SEQUENCES), shape.outputs);
     token_score *scores = cli_allocate(count, sizeof *scores);
     const evaluation setup = {.models = &self->model, .model_count = 1};
-    evaluation_start(&setup, &shape);
+    if (!suits(self->model.session, &shape)) evaluation_start(&setup, &shape);
     evaluation_run(&setup, self->windows, self->window_count, &scores, (ingot_progress){0});
     return scores;
 }
@@ -208,6 +213,7 @@ static void finish_group(scorer *self) {
         cli_print_json(output);
         json_decref(done->input);
     }
+    cli_flush();
     free(scores);
     drop_windows(self, 0);
     self->record_count = 0;
@@ -225,26 +231,36 @@ static int default_context(const char *name, ingot_model_options options) {
     return trained > 0 ? MIN_OF(trained, DEFAULT_CONTEXT) : DEFAULT_CONTEXT;
 }
 
+/* A group ends where the input pauses, so that a coprocess gets its answers. */
+static void score_input(scorer *self, const perplexity_options *options) {
+    const ingot_progress progress = cli_progress("records");
+    const size_t shards = (size_t)MAX_OF(options->shard_count, 1);
+    size_t number = 0;
+    for (reader_status status = READER_LINE; status != READER_END;) {
+        input_line line;
+        status = reader_next(&self->reader, !self->record_count, true, &line);
+        if (status == READER_LINE && number++ % shards == (size_t)options->shard) {
+            add_record(self, &line);
+        }
+        if (status == READER_LINE && self->record_count < GROUP_RECORDS) continue;
+        finish_group(self);
+        if (!isatty(self->reader.descriptor)) progress.function(progress.context, number, 0);
+    }
+    reader_check(&self->reader);
+}
+
 int score_records(const perplexity_options *options) {
-    ingot_bytes text = cli_read_text(options->texts.items[0]);
+    scorer *self = cli_allocate(1, sizeof *self);
+    reader_open(&self->reader, options->texts.items[0]);
     const char *name = options->models.items[0];
     ingot_model_options settings = options->model;
     if (!options->context) settings.capacity.context = default_context(name, settings);
-    scorer *self = cli_allocate(1, sizeof *self);
     self->model = subject_load(name, settings);
     ingot_error error;
     self->tokenizer = ingot_tokenizer_load(ingot_model_file(self->model.model), &error);
     CLI_CHECK(self->tokenizer, &error);
 
-    ingot_progress progress = cli_progress("scoring");
-    size_t number = 0, shards = (size_t)MAX_OF(options->shard_count, 1);
-    for (line_reader lines = lines_of(&text); lines_next(&lines);) {
-        if (number++ % shards == (size_t)options->shard) add_record(self, &lines);
-        if (self->record_count < GROUP_RECORDS) continue;
-        finish_group(self);
-        progress.function(progress.context, text.size - lines.rest.size, text.size);
-    }
-    finish_group(self);
+    score_input(self, options);
 
     size_t failures = self->failures;
     if (failures)
@@ -252,7 +268,7 @@ int score_records(const perplexity_options *options) {
     ingot_tokenizer_free(self->tokenizer);
     subject_free(&self->model);
     free(self->windows);
+    reader_close(&self->reader);
     free(self);
-    ingot_bytes_free(&text);
     return failures ? EXIT_CHECK_FAILED : EXIT_SUCCESS;
 }

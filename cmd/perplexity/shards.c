@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "perplexity/lines.h"
+#include "common/reader.h"
 
 enum { FORMAT_VERSION = 1, MAX_PARTS = 1 << 20 };
 
@@ -142,17 +142,20 @@ static bool add_shard(merger *self, json_t *object, ingot_error *error) {
 }
 
 static void add_file(merger *self, const char *path) {
-    ingot_bytes text = cli_read_text(path);
-    for (line_reader lines = lines_of(&text); lines_next(&lines);) {
-        json_error_t syntax;
+    static line_reader reader;
+    reader_open(&reader, path);
+    reader.longest = CLI_MAX_TEXT_BYTES;
+    for (input_line line; reader_next(&reader, true, false, &line) == READER_LINE;) {
         ingot_error error;
-        json_t *object = json_loadb(lines.line.data, lines.line.size, 0, &syntax);
-        bool ok = object ? add_shard(self, object, &error)
-                         : FAIL(&error, "not the whole output of --shard: %s", syntax.text);
-        if (!ok) cli_die("%s: line %zu: %s", cli_input_name(path), lines.number, error.message);
+        json_t *object = reader_parse_object(&line, &error);
+        if (!(object ? add_shard(self, object, &error)
+                     : FAIL_WITHIN(&error, "not the whole output of --shard"))) {
+            cli_die("%s: line %" PRIu64 ": %s", reader.name, line.number, error.message);
+        }
         json_decref(object);
     }
-    ingot_bytes_free(&text);
+    reader_check(&reader);
+    reader_close(&reader);
 }
 
 static int by_position(const void *first, const void *second) {

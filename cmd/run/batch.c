@@ -37,23 +37,15 @@ typedef struct {
     size_t held;
 
     uint64_t ordinal;
+    uint64_t prompt_tokens, reused_tokens;
     uint64_t total, done, failed, incomplete, tokens; /* `total` is 0 where it is not known */
     ingot_progress bar;
 } batch;
 
-static bool is_blank(ingot_text text) {
-    for (size_t i = 0; i < text.size; i++) {
-        if (text.data[i] != ' ' && text.data[i] != '\t' && text.data[i] != '\r') return false;
-    }
-    return true;
-}
-
 /* The next record of any shard. */
 static reader_status next_record(batch *run, bool may_wait, input_line *line) {
     const run_options *options = run->context.engine->options;
-    reader_status status;
-    do status = reader_next(&run->reader, may_wait, !options->output_file, line);
-    while (status == READER_LINE && !options->lines && !line->is_too_long && is_blank(line->text));
+    const reader_status status = reader_next(&run->reader, may_wait, !options->output_file, line);
     run->ordinal += status == READER_LINE;
     return status;
 }
@@ -63,10 +55,6 @@ static bool is_in_shard(const batch *run) {
     return (run->ordinal - 1) % (uint64_t)options->shard_count == (uint64_t)options->shard_index;
 }
 
-static void check_input(const batch *run) {
-    if (run->reader.fault) cli_die("%s: %s", run->reader.name, run->reader.fault);
-}
-
 /* Reads a regular file through once, for its fingerprint and its length. */
 static uint64_t survey(batch *run) {
     uint64_t hash = 1;
@@ -74,7 +62,7 @@ static uint64_t survey(batch *run) {
         hash = fingerprint_add(hash, line.text);
         run->total += is_in_shard(run);
     }
-    check_input(run);
+    reader_check(&run->reader);
     reader_rewind(&run->reader);
     run->ordinal = 0;
     return hash;
@@ -141,6 +129,8 @@ static void answer_if_finished(batch *run, entry *item) {
             return;
         }
         run->tokens += completion->tokens.count;
+        run->prompt_tokens += task->prompt.count;
+        run->reused_tokens += (uint64_t)completion->reused_tokens;
         run->incomplete += completion->breaks_grammar;
         if (completion->breaks_grammar && item->record.format == RECORD_TEXT) {
             cli_warn("%s: line %" PRIu64 ": the answer was cut short of its grammar or schema",
@@ -193,6 +183,7 @@ static void start(batch *run, int sequences) {
     }
     const int picks = task_try_settings(engine);
     reader_open(&run->reader, options->batch_file);
+    run->reader.skips_blanks = !options->lines;
     batch_fingerprint fingerprint = {0};
     if (run->reader.origin >= 0 && (options->output_file || isatty(STDERR_FILENO))) {
         fingerprint.input = survey(run);
@@ -212,6 +203,8 @@ static void start(batch *run, int sequences) {
 static int report(const batch *run, double seconds) {
     cli_detail("%" PRIu64 " lines, %" PRIu64 " tokens in %.3f s: %.1f tokens a second", run->done,
                run->tokens, seconds, (double)run->tokens / seconds);
+    cli_detail("%" PRIu64 " of %" PRIu64 " prompt tokens were reused", run->reused_tokens,
+               run->prompt_tokens);
     if (run->incomplete && run->context.engine->options->json) {
         cli_warn("%" PRIu64
                  " answers were cut short of their grammar or schema, and are marked "
@@ -239,7 +232,7 @@ int batch_run(run_engine *engine, int sequences) {
         write_answers(&run);
     }
     const double seconds = cli_seconds() - started;
-    check_input(&run);
+    reader_check(&run.reader);
     answers_close(&run.answers);
     reader_close(&run.reader);
     ingot_bytes_free(&instruction);

@@ -52,6 +52,7 @@ void engine_start(run_engine *engine, int sequences, int picks) {
     ingot_generator_options generating = {.capacity = loading.capacity,
                                           .picks = picks,
                                           .draft_tokens = options->draft_tokens,
+                                          .is_for_one_request = engine->is_for_one_request,
                                           .warnings = cli_warnings()};
     engine->sequences = generating.capacity.sequences = sequences;
     loading.capacity = ingot_generator_capacity(&generating);

@@ -17,6 +17,7 @@ typedef struct {
     ingot_model *model, *draft_model;
     ingot_generator *generator;
     int sequences;
+    bool is_for_one_request; /* as in ingot_generator_options */
     double next_output_check;
 
     uint64_t weights_hash; /* 0 until it is needed */

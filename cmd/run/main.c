@@ -51,6 +51,7 @@ static int answer(run_engine *engine, conversation said) {
         CLI_CHECK(task_set_prompt(&task, engine, said, &error), &error);
     }
     CLI_CHECK(task_prepare(&task, engine, settings_seed(&task.settings), &error), &error);
+    engine->is_for_one_request = task.settings.count == 1 && !options->cache_file;
     engine_start(engine, MIN_OF(task.settings.count, options->parallel),
                  ingot_request_picks(&task.request));
 

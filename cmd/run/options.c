@@ -50,6 +50,7 @@ static const cli_option run_table[] = {
 
     {"-i, --interactive", NULL, NULL, CLI_FLAG, &options.interactive, 0, 0},
     {"-sysf, --system-prompt-file", "FILE", NULL, CLI_STRING, &options.system_file, 0, 0},
+    {"-bf, --binary-file", "FILE", NULL, CLI_STRING, &options.prompt_file, 0, 0},
     {"--grammar-file", "FILE", NULL, CLI_STRING, &options.grammar_file, 0, 0},
     {"-jf, --json-schema-file", "FILE", NULL, CLI_STRING, &options.schema_file, 0, 0},
     {"--no-escape", NULL, NULL, CLI_FLAG, &options.no_escape, 0, 0},

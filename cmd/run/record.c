@@ -89,19 +89,10 @@ static bool read_settings(batch_record *record, json_t *fields, ingot_error *err
     return settings_check(&record->task.settings, error);
 }
 
-static bool read_json(batch_record *record, run_engine *engine, ingot_text text,
+static bool read_json(batch_record *record, run_engine *engine, const input_line *line,
                       ingot_error *error) {
-    json_error_t fault;
-    record->line = json_loadb(text.data, text.size,
-                              JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &fault);
-    if (!record->line) {
-        const bool is_object = text.data[0] == '{';
-        return FAIL(error, "not valid JSON: %s%s", fault.text,
-                    is_object ? "" : "; give one object a line, or --lines for plain text");
-    }
-    if (!json_is_object(record->line)) {
-        return FAIL(error, "not a JSON object; give one object a line, as jq -c '.[]' does");
-    }
+    record->line = reader_parse_object(line, error);
+    if (!record->line) return false;
     json_t *fields = record->line;
     const bool is_openai = member(fields, "custom_id") || member(fields, "body");
     json_t *id = member(fields, is_openai ? "custom_id" : "id");
@@ -154,9 +145,9 @@ bool record_read(batch_record *record, const batch_context *context, const input
                              .id = is_text ? json_integer((json_int_t)ordinal) : json_null(),
                              .kept = json_array(),
                              .task.settings = given_settings};
-    if (line->is_too_long) return FAIL(error, "longer than %d MiB", READER_MAX_LINE_MIB);
+    if (line->fault) return FAIL(error, "%s", line->fault);
     return (is_text ? read_text(record, context, line->text, error)
-                    : read_json(record, engine, line->text, error)) &&
+                    : read_json(record, engine, line, error)) &&
            task_prepare(&record->task, engine, seed_of(record, context->seed), error);
 }
 

@@ -2,7 +2,7 @@
 #ifndef INGOT_CMD_RUN_RECORD_H
 #define INGOT_CMD_RUN_RECORD_H
 
-#include "run/reader.h"
+#include "common/reader.h"
 #include "run/task.h"
 
 typedef enum {

@@ -19,6 +19,9 @@ typedef struct {
     int draft_tokens;
     /* What guesses. NULL copies what followed the last tokens where they occurred before. */
     ingot_model *draft_model;
+    /* No later request or prompt cache will want a prefix. On a recurrent or windowed model, this
+     * spares the memory of the sequence that would keep one. */
+    bool is_for_one_request;
     ingot_warnings warnings;
 } ingot_generator_options;
 

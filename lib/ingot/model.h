@@ -73,6 +73,7 @@ typedef struct {
     int threads;
     int fallback_ops;  /* ops on the CPU because their GPU declined them or had no room */
     bool is_recurrent; /* it has state that cannot be rewound */
+    bool has_window;   /* some layers free what is behind a sliding window */
     uint64_t parameters, weight_bytes;
     uint64_t bytes_per_token; /* of the weights that one generated token reads */
 } ingot_model_info;

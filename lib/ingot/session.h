@@ -84,6 +84,9 @@ int ingot_session_length(const ingot_session *session, int sequence);
  * point cheaply on any model, fork it into a spare sequence first. */
 int ingot_session_rewind(ingot_session *session, int sequence, int length);
 
+/* The length that ingot_session_rewind would reach. */
+int ingot_session_reach(const ingot_session *session, int sequence, int length);
+
 /* Makes `to` a copy of `from`. They share full pages of the cache. */
 bool ingot_session_fork(ingot_session *session, int from, int to, ingot_error *error);
 

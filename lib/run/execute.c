@@ -98,6 +98,16 @@ static bool run_segment(ingot_session *session, segment *run, ingot_error *error
     return session_observe(session, run->first, error);
 }
 
+/* Queued behind the step, so that a token costs a GPU one round trip. */
+static bool fetch_picks(ingot_session *session, ingot_error *error) {
+    if (!session->options.picks || !session->step->output_count) return true;
+    const op *pick = &session->ops[session->op_count - 1];
+    const workspace *space = &session->workspaces[pick->device];
+    return space->device->backend->read(space->device, space->values[pick->out.value].buffer, 0,
+                                        session->picks,
+                                        value_bytes(session, space, pick->out.value), error);
+}
+
 bool session_execute(ingot_session *session, ingot_error *error) {
     const workspace *spaces = session->workspaces, *end = spaces + session->model->devices.count;
     const size_t size = sizeof(int32_t) * session->step->words;
@@ -110,6 +120,7 @@ bool session_execute(ingot_session *session, ingot_error *error) {
     for (int i = 0; i < session->segment_count; i++) {
         if (!run_segment(session, &session->segments[i], error)) return false;
     }
+    if (!fetch_picks(session, error)) return false;
     for (const workspace *space = spaces; space < end; space++) {
         if (!space->device->backend->wait(space->device, error)) return false;
     }

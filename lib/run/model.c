@@ -74,6 +74,7 @@ static void describe_placement(ingot_model *model) {
     model->info.devices = model->device_names;
     model->info.threads = model->devices.threads;
     model->info.is_recurrent = g->state_count > 0;
+    model->info.has_window = layout_window(g) > 0;
 }
 
 bool model_deploy(ingot_model *model, const ingot_model_options *options, ingot_error *error) {

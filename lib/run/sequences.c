@@ -49,13 +49,17 @@ bool session_make_room(ingot_session *session, int sequence, int count, ingot_er
     return true;
 }
 
-int ingot_session_rewind(ingot_session *session, int sequence, int length) {
-    if (length > 0 && length >= session->lengths[sequence]) return session->lengths[sequence];
+int ingot_session_reach(const ingot_session *session, int sequence, int length) {
+    if (length >= session->lengths[sequence]) return session->lengths[sequence];
     const int first_held = session->pages[POOL_WINDOW].ranges[sequence].first;
-    if (length < 0 || session->model->info.is_recurrent ||
-        session_first_page(session, POOL_WINDOW, length) < first_held) {
-        length = 0;
-    }
+    const bool is_gone = length < 0 || session->model->info.is_recurrent ||
+                         session_first_page(session, POOL_WINDOW, length) < first_held;
+    return is_gone ? 0 : length;
+}
+
+int ingot_session_rewind(ingot_session *session, int sequence, int length) {
+    length = ingot_session_reach(session, sequence, length);
+    if (length && length == session->lengths[sequence]) return length;
     for (page_pool pool = 0; pool < POOL_COUNT; pool++) {
         page_set *set = &session->pages[pool];
         pages_keep(set, sequence, length ? set->ranges[sequence].first : 0,

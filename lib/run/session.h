@@ -53,7 +53,6 @@ struct ingot_session {
     bool *is_in_step; /* by sequence, while spans are checked */
 
     float *logits, *picks; /* host copies of the last step's results */
-    bool has_picks;
     double *op_seconds;
     ingot_bytes staging[3]; /* for values on their way between devices or to a callback */
 };

@@ -97,7 +97,6 @@ bool ingot_session_step(ingot_session *session, const ingot_span *spans, int spa
     step->token_count = step->output_count = step->span_count = step->longest = 0;
     step->words =
         step->spans_at + session->options.capacity.sequences * sizeof(step_span) / sizeof(int32_t);
-    session->has_picks = false;
     bool ok = true;
     for (int i = 0; ok && i < span_count; i++) {
         ok = session_make_room(session, spans[i].sequence, spans[i].count, error);
@@ -169,14 +168,6 @@ bool ingot_session_picks(ingot_session *session, int row, ingot_picks *picks, in
     if (!session->options.picks) return FAIL(error, "this session was made without picks");
     if (!check_row(session, row, error)) return false;
     const op *pick = &session->ops[session->op_count - 1];
-    const workspace *space = &session->workspaces[pick->device];
-    const size_t size = sizeof(float) * pick->out.width * session->step->output_count;
-    if (!session->has_picks &&
-        !space->device->backend->read(space->device, space->values[pick->out.value].buffer, 0,
-                                      session->picks, size, error)) {
-        return false;
-    }
-    session->has_picks = true;
     const float *found = session->picks + (size_t)row * pick->out.width;
     if (!isfinite(found[PICK_LOG_SUM])) return fail_on_logits(session, row, error);
     picks->log_sum = found[PICK_LOG_SUM];

@@ -18,6 +18,16 @@ common_setup() {
 
 setup() { common_setup; }
 
+# exits_saying CODE TEXT COMMAND...: it has no output, and says one line, which holds the text.
+exits_saying() {
+    local code=$1 text=$2 actual=0
+    shift 2
+    "$@" >refused.out 2>refused.err || actual=$?
+    cat refused.err
+    [ "$actual" = "$code" ] && [ ! -s refused.out ] && [ "$(wc -l <refused.err)" = 1 ] &&
+        grep -qF -- "$text" refused.err
+}
+
 need_shared() {
     [ -d "$SHARED/data" ] || skip "no ../shared folder"
 }

@@ -113,3 +113,30 @@ RECORDS
     run -2 short "$TOY" -f "$TEXT" --max-kld 1
     run -2 short "$TOY" -f "$TEXT" --stride 16
 }
+
+@test "--score answers each line without waiting, as it does among others" {
+    for text in 'And God' "$(head -c 300 "$TEXT")" 'the children of'; do
+        jq -nc --arg text "$text" '{context: $text, choices: [" said", " Israel"]}'
+    done >records
+    mkfifo asked answered
+    perplexity "$TOY" --score <asked >answered 3>&- &
+    exec 7>asked 8<answered
+    for number in 1 2 3; do
+        sed -n ${number}p records >&7
+        read -r -t 60 answer <&8
+        echo "$answer"
+    done >one_by_one
+    exec 7>&-
+    wait $!
+    perplexity "$TOY" --score -f records | cmp - one_by_one
+}
+
+@test "--score names UTF-16, lone carriage returns and repeated keys" {
+    record='{"context": "And", "continuation": " God"}'
+    run -1 perplexity "$TOY" --score < <(iconv -t UTF-16 <<<"$record")
+    [[ $output == *UTF-16* ]]
+    run -3 perplexity "$TOY" --score <<<"$record"$'\r'"$record"
+    [[ $output == *'carriage return'* ]]
+    run -3 perplexity "$TOY" --score <<<'{"context": "a", "context": "b", "continuation": "c"}'
+    [[ $output == *duplicate* ]]
+}

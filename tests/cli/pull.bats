@@ -114,6 +114,15 @@ fails() {
     run -1 grep -r secret "$INGOT_CACHE"
 }
 
+@test "other programs take llama.cpp's --offline and --hf-token" {
+    cp "$TOY" "$REPO/m-Q4_K_M.gguf"
+    faults private
+    run -1 ingot-run -hf owner/repo -p Hi -n 1 --offline
+    [[ $output == *"offline, and it is not in the cache"* && $(requests .) = 0 ]]
+    ingot-run -hf owner/repo -p Hi -n 1 -t 1 -hft secret
+    ingot-tokenize -hf owner/repo -p Hi --offline
+}
+
 @test "a proxy is used" {
     http_proxy=$(<"$HUB/endpoint") HF_ENDPOINT=$(<"$HUB/storage") pulls_model
     [ "$(requests "^hub $(<"$HUB/storage")/")" = 2 ]

@@ -91,7 +91,7 @@ load measure
     # shellcheck disable=SC2154
     [[ $stderr = *'incomplete: -n cut it short'* ]]
     toy -p Count -jf schema -n 4 --json -q | jq -e '.incomplete and .finish_reason == "length"'
-    refuses 1 multipleOf toy -p Count -j '{"type": "integer", "multipleOf": 3}'
+    exits_saying 1 multipleOf toy -p Count -j '{"type": "integer", "multipleOf": 3}'
 }
 
 @test "output stopped inside a character is still valid JSON" {
@@ -156,9 +156,9 @@ assert [entry["bytes"] for entry in record["logprobs"]] == [[0xF0], [0x9F]]'
     TOY=tuned.gguf cached 2>&1 | grep -q 'another model'
 
     cp long notes
-    refuses 1 'not a prompt cache' toy -p A --prompt-cache notes
+    exits_saying 1 'not a prompt cache' toy -p A --prompt-cache notes
     cmp long notes
-    refuses 1 'also an input' toy -f long --prompt-cache ./long
+    exits_saying 1 'also an input' toy -f long --prompt-cache ./long
 }
 
 @test "a file with no tokenizer runs on ids" {
@@ -167,18 +167,18 @@ assert [entry["bytes"] for entry in record["logprobs"]] == [[0xF0], [0x9F]]'
     expected=$(toy --raw -p 'It was' --temp 0 -n 6 --json | jq -c .tokens)
     [ "$(TOY=bare.gguf toy --tokens ids --temp 0 -n 6 | jq -c .)" = "$expected" ]
     [ "$(jq -c '{prompt: .}' ids | TOY=bare.gguf toy --batch - --temp 0 -n 6 | jq -c .tokens)" = "$expected" ]
-    TOY=bare.gguf refuses 1 tokenizer toy -p 'It was'
-    refuses 1 'token 99999 is outside' toy --tokens <(echo '[99999]')
+    TOY=bare.gguf exits_saying 1 tokenizer toy -p 'It was'
+    exits_saying 1 'token 99999 is outside' toy --tokens <(echo '[99999]')
 }
 
 @test "an over-long prompt gives both counts, and NaN logits exit 1" {
     count=$(ingot-tokenize "$TOY" -f "$ROOT/tests/data/toy.txt" --json | jq .count)
-    refuses 1 "the prompt has $count tokens, but the context holds 512" \
+    exits_saying 1 "the prompt has $count tokens, but the context holds 512" \
         toy --raw -f "$ROOT/tests/data/toy.txt"
     toy --raw -p 'It was' -c 8 --ignore-eos --json 2>errors | jq -e '.completion_tokens == 5'
     grep -q 'full context' errors
     toy_with_nan nan.gguf
-    TOY=nan.gguf refuses 1 NaN toy -p 'It was'
+    TOY=nan.gguf exits_saying 1 NaN toy -p 'It was'
 }
 
 @test "closed pipes, full devices and closed input end the run" {
@@ -192,20 +192,20 @@ assert [entry["bytes"] for entry in record["logprobs"]] == [[0xF0], [0x9F]]'
     [[ $output = *'No space left'* ]]
     closed() { timeout 60 setsid -w ingot-run "$TOY" -t 1 "$@" <&-; }
     [ -n "$(closed -n 4 --ignore-eos And)" ]
-    refuses 2 'no prompt' closed
-    refuses 1 'standard input' closed --batch -
-    refuses 2 'no prompt' toy </dev/null
+    exits_saying 2 'no prompt' closed
+    exits_saying 1 'standard input' closed --batch -
+    exits_saying 2 'no prompt' toy </dev/null
 }
 
 @test "wrong usage is named" {
-    refuses 2 'did you mean --temp?' toy --tmep 0
-    refuses 2 'only one of' toy -p A B
-    refuses 2 'in quotes' toy two words
-    refuses 2 'seed' toy -p A -s soon
-    refuses 2 'logit-bias' toy -p A -l 5
-    refuses 2 'not both' toy -p A -j '{}' --grammar 'root ::= "a"'
-    refuses 2 'need --batch' toy -p A --resume
-    refuses 1 'need a chat template' toy -p A --raw -sys S
+    exits_saying 2 'did you mean --temp?' toy --tmep 0
+    exits_saying 2 'only one of' toy -p A B
+    exits_saying 2 'in quotes' toy two words
+    exits_saying 2 'seed' toy -p A -s soon
+    exits_saying 2 'logit-bias' toy -p A -l 5
+    exits_saying 2 'not both' toy -p A -j '{}' --grammar 'root ::= "a"'
+    exits_saying 2 'need --batch' toy -p A --resume
+    exits_saying 1 'need a chat template' toy -p A --raw -sys S
 }
 
 @test "llama.cpp's spellings work" {

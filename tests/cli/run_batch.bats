@@ -67,14 +67,14 @@ END
     expected=('null line 1: not valid JSON' 'null line 2: not a JSON object'
         "typo line 3: *mean 'temperature'" 'range line 4: top_p: 7 is not' 'none line 5: *"prompt"'
         'role line 6: message 1' 'schema line 7: *not' 'ids line 8: token 99999'
-        'long line 9: *tokens, but the context holds 512' 'null line 10: longer than 16 MiB'
+        'long line 9: *tokens, but the context holds 512' 'null line 10: the line is too long'
         'null line 11: *0xff' 'v1 null')
     [ ${#lines[@]} -eq 12 ]
     # shellcheck disable=SC2053
     for i in "${!expected[@]}"; do [[ ${lines[i]} = ${expected[i]}* ]]; done
     tail -n 1 out | cmp - <(head -n 1 in | toy --batch -)
     run -3 toy --batch mixed -o out --resume
-    refuses 1 multipleOf toy --batch in -j '{"multipleOf": 2}'
+    exits_saying 1 multipleOf toy --batch in -j '{"multipleOf": 2}'
 }
 
 @test "input may have CRLF, blank lines, a mark, no last newline, or gzip" {
@@ -83,9 +83,9 @@ END
     toy --batch windows -n 2 | cmp - expected
     { head -n 5 in | gzip && tail -n +6 in | gzip; } | tee packed | toy --batch - -n 2 | cmp - expected
     head -c -20 packed >cut
-    refuses 1 'cut off' toy --batch cut -o out
+    exits_saying 1 'cut off' toy --batch cut -o out
     iconv -t UTF-16 in >wide
-    refuses 1 UTF-16 toy --batch wide
+    exits_saying 1 UTF-16 toy --batch wide
     [ -z "$(toy --batch /dev/null)" ]
 }
 
@@ -104,7 +104,7 @@ END
 }
 
 @test "--lines gives one line for each line" {
-    printf 'Who?\r\n\nWhy?' >plain
+    printf 'Who?\r\n \t\nWhy?' >plain
     toy --lines 'Answer:' --temp 0 -n 8 <plain >out
     for word in Who Why; do toy -p "Answer:\n\n$word?" --temp 0 -n 8; done | sed 1G | cmp - out
     [ "$(toy --lines --batch plain --json -n 1 | jq -sc 'map(.id)')" = '[1,2,3]' ]
@@ -113,6 +113,8 @@ END
     [[ $output = $'\n'?* ]]
     # shellcheck disable=SC2154
     [[ $stderr = *'line 1: the prompt has'* ]]
+    run -3 --separate-stderr toy --lines -n 2 <<<$'Who?\rWhy?'
+    [[ -z $output && $stderr = *'line 1: the line has a carriage return'* ]]
 }
 
 @test "OpenAI's batch lines are answered in their format" {
@@ -159,7 +161,7 @@ END
     exec 7>slow
     head -n 20 in >&7
     for _ in {1..6000}; do [ -s out ] && break || sleep 0.01; done
-    refuses 1 'another run is writing' toy --batch in -o out --resume
+    exits_saying 1 'another run is writing' toy --batch in -o out --resume
     kill -9 $!
     wait $! || true
     toy --batch in -o out --resume
@@ -170,29 +172,29 @@ END
     toy --batch in -o out
     truncate -s 2000 out
     cp out before
-    refuses 1 'other settings' toy --batch in -o out --resume --temp 0.7
-    refuses 1 'other settings' toy --batch in -o out --resume -sys S
-    refuses 1 'holds shard 0/1' toy --batch in -o out --resume --shard 1/2
+    exits_saying 1 'other settings' toy --batch in -o out --resume --temp 0.7
+    exits_saying 1 'other settings' toy --batch in -o out --resume -sys S
+    exits_saying 1 'holds shard 0/1' toy --batch in -o out --resume --shard 1/2
     sed '$s/prompt":"/&A/' in >other
-    refuses 1 'other input' toy --batch other -o out --resume
-    refuses 1 'differs at line 2' toy --batch <(sed 2d in) -o out --resume
-    refuses 1 'more than the answers' toy --batch <(head -n 2 in) -o out --resume
+    exits_saying 1 'other input' toy --batch other -o out --resume
+    exits_saying 1 'differs at line 2' toy --batch <(sed 2d in) -o out --resume
+    exits_saying 1 'more than the answers' toy --batch <(head -n 2 in) -o out --resume
     cmp out before
     sed -i '2s/v2/vX/' out
-    refuses 1 'line 2 has been changed' toy --batch in -o out --resume
+    exits_saying 1 'line 2 has been changed' toy --batch in -o out --resume
     sed -i '1s/^ingot-resume 1/ingot-resume 2/' out.resume
-    refuses 1 'has format 2' toy --batch in -o out --resume
+    exits_saying 1 'has format 2' toy --batch in -o out --resume
     rm out.resume
-    refuses 1 'has no out.resume' toy --batch in -o out --resume
+    exits_saying 1 'has no out.resume' toy --batch in -o out --resume
 }
 
 @test "no input is overwritten, and a failed write leaves whole lines" {
     cp in before
     ln -s in link
-    refuses 1 'also an input' toy --batch in -o link
-    refuses 1 'also an input' toy --batch - -o link <in
+    exits_saying 1 'also an input' toy --batch in -o link
+    exits_saying 1 'also an input' toy --batch - -o link <in
     cmp in before
-    refuses 1 'No space left' toy --batch in -o /dev/full
+    exits_saying 1 'No space left' toy --batch in -o /dev/full
     limited() { ulimit -f 2 && toy --batch in -o out; }
     run -1 limited
     [ "$(tail -c 2 out)" = '}' ]
@@ -205,5 +207,5 @@ END
         SLURM_PROCID=$rank SLURM_NTASKS=5 toy --batch in --shard auto -o out.%K
     done
     interleave out.[0-4] | cmp - <(toy --batch in)
-    SLURM_PROCID=1 SLURM_NTASKS=5 refuses 1 'holds another shard' toy --batch in --shard auto -o out.0
+    SLURM_PROCID=1 SLURM_NTASKS=5 exits_saying 1 'holds another shard' toy --batch in --shard auto -o out.0
 }

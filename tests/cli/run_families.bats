@@ -36,6 +36,18 @@ check_reuse() {
 @test "a delta-rule model reuses prefixes exactly" { check_reuse qwen35; }
 @test "a sliding-window model reuses prefixes exactly" { check_reuse gemma2; }
 
+@test "a shared prefix is computed once, though answers run far past a window or a state" {
+    for name in gemma2 qwen35 llama; do
+        make_model $name
+        jq -nc 'range(6) | {prompt: [range(3; 83), 100 + ., 7]}' >in
+        for parallel in 1 2; do
+            toy --batch in -np $parallel -c 256 -n 150 --ignore-eos -v 2>log >$parallel
+            grep '400 of 492 prompt tokens were reused' log
+        done
+        cmp 1 2
+    done
+}
+
 @test "llama.cpp's command line works unchanged on deepseek2" {
     make_model deepseek2-lite
     ingot-run -m "$TOY" -ngl 99 -sm none -mg 0 -p "User: what is your name?\n\nAssistant:" -n 30 \

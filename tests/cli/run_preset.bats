@@ -38,16 +38,16 @@ publish() {
     printf '%s\n' '[short]' 'n = 2' "model = $TOY" '[*]' 'n = 5' 'json = on' '[long]' 'temp = 0' >my.ini
     ingot-run --preset my.ini:short And </dev/null | jq -e '.completion_tokens == 2'
     toy --preset my.ini:long -p And | jq -e '.completion_tokens == 5'
-    refuses 1 'short, long' toy --preset my.ini -p And
-    refuses 1 "no section 'tall'" toy --preset my.ini:tall -p And
+    exits_saying 1 'short, long' toy --preset my.ini -p And
+    exits_saying 1 "no section 'tall'" toy --preset my.ini:tall -p And
 }
 
 @test "a bad preset is named with its cause" {
-    refuses 1 "unknown key 'tmep'; did you mean 'temp'?" toy -p A --preset <(echo 'tmep = 1')
-    refuses 1 "temp: '0,5' is not a number" toy -p A --preset <(echo 'temp = 0,5')
-    refuses 1 'line 2 is not' toy -p A --preset <(printf 'n = 1\nwords\n')
-    refuses 1 UTF-16 toy -p A --preset <(echo 'n = 1' | iconv -t UTF-16)
-    refuses 1 'cannot be in a preset' toy -p A --preset <(echo 'preset = other.ini')
+    exits_saying 1 "unknown key 'tmep'; did you mean 'temp'?" toy -p A --preset <(echo 'tmep = 1')
+    exits_saying 1 "temp: '0,5' is not a number" toy -p A --preset <(echo 'temp = 0,5')
+    exits_saying 1 'line 2 is not' toy -p A --preset <(printf 'n = 1\nwords\n')
+    exits_saying 1 UTF-16 toy -p A --preset <(echo 'n = 1' | iconv -t UTF-16)
+    exits_saying 1 'cannot be in a preset' toy -p A --preset <(echo 'preset = other.ini')
 }
 
 @test "a repository's preset applies by itself, and may point to another repository" {
@@ -60,10 +60,10 @@ publish() {
     [ "$(count -hf me/pointer:four)" = 4 ]
     [ "$(count -hf me/pointer:four --preset <(echo 'n = 5'))" = 5 ]
     [ "$(count -hf me/pointer:four --preset <(echo 'n = 5') -n 6)" = 6 ]
-    refuses 1 'four, same' ingot-run hf:me/pointer -p And
+    exits_saying 1 'four, same' ingot-run hf:me/pointer -p And
     publish ping 'hf = me/pong'
     publish pong 'hf = me/ping'
-    refuses 1 'more than 4 repositories' ingot-run hf:me/ping -p And
+    exits_saying 1 'more than 4 repositories' ingot-run hf:me/ping -p And
 }
 
 @test "a repository's preset is refused any other key, by name" {
@@ -72,9 +72,9 @@ publish() {
     for key in file model lora output prompt-cache grammar-file chat-template-file system-prompt \
         batch preset model-draft chat-template-kwargs device unheard-of; do
         publish "$key" 'hf = me/model' "$key = mine"
-        refuses 1 "refusing the key '$key'" ingot-run "hf:me/$key" -p And
+        exits_saying 1 "refusing the key '$key'" ingot-run "hf:me/$key" -p And
     done
     publish path 'hf = ../../mine'
-    refuses 1 'preset.ini' ingot-run hf:me/path -p And
+    exits_saying 1 'preset.ini' ingot-run hf:me/path -p And
     [ "$(cat mine)" = private ]
 }

@@ -35,3 +35,19 @@ load common
         "$PYTHON" "$ROOT/tests/tools/vocabulary_vectors.py" ingot-tokenize vocabulary.gguf "$stem.inp" "$stem.out"
     done
 }
+
+@test "text is composed where the file asks for NFC, as Python's unicodedata composes it" {
+    ingot-edit "$TOY" nfc.gguf --set tokenizer.ggml.normalizer.nfc:bool=true
+    "$PYTHON" - <<'SCRIPT'
+import random, unicodedata
+parts = [*"ae A\n\0=\u0301\u0323\u0307\u0338\u212b\u0958\u1100\u1161\u11a8\uac00\u0b47\u0b3e中é\udcff"]
+text = "".join(random.Random(1).choices([*parts, " the", "<|im_end|>"], k=5000))
+for name, form in ("mixed", text), ("composed", unicodedata.normalize("NFC", text)):
+    open(name, "wb").write(form.encode(errors="surrogateescape"))
+open("marks", "w").write("a" + "\u0301\u0323" * 250000)
+SCRIPT
+    ingot-tokenize "$TOY" --ids --no-parse-special -f composed >expected
+    ingot-tokenize nfc.gguf --ids --no-parse-special -f mixed | cmp - expected
+    ingot-tokenize "$TOY" --ids -f mixed | ingot-tokenize "$TOY" --decode | cmp - mixed
+    ingot-tokenize nfc.gguf --ids -f marks >/dev/null
+}

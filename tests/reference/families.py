@@ -87,6 +87,8 @@ def convert_with_llama(family, folder, output, **options):
         self.gguf_writer.add_vocab_size(make_family.VOCABULARY),
     )
     converter.no_mtp = True
+    if gguf.MODEL_TENSOR.FFN_GATE_UP_EXP not in gguf.MODEL_TENSORS[converter.model_arch]:
+        options.pop("fuse_gate_up_exps", None)
     converter(folder, gguf.LlamaFileType.ALL_F32, output, eager=True, **options).write()
 
 

@@ -93,6 +93,7 @@ static bool write_bytes(device *self, device_buffer *to, size_t offset, const vo
 
 static bool read_bytes(device *self, const device_buffer *from, size_t offset, void *data,
                        size_t size, ingot_error *error) {
+    mock_gpu.reads++;
     return host_read(self, inside(self, from, offset + size), offset, data, size, error);
 }
 

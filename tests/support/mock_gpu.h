@@ -14,6 +14,7 @@ typedef struct {
     uint64_t total_bytes[MOCK_GPUS], used_bytes[MOCK_GPUS];
     bool (*declines)(const op *node); /* optional */
     bool is_lost;                     /* every run fails */
+    uint64_t reads;                   /* counts the calls to read */
 } mock_settings;
 
 extern mock_settings mock_gpu;

@@ -24,7 +24,8 @@ bool draft_prepare(ingot_generator *generator, ingot_model *model,
                    const ingot_generator_options *options, ingot_error *error) {
     ingot_model *drafter = options->draft_model;
     if (!options->draft_tokens) return true;
-    if (generator->anchor || (drafter && ingot_model_describe(drafter)->is_recurrent)) {
+    if (ingot_model_describe(model)->is_recurrent ||
+        (drafter && ingot_model_describe(drafter)->is_recurrent)) {
         warning_send(options->warnings,
                      "speculation is off: a recurrent model cannot take back a wrong guess");
         return true;

@@ -24,7 +24,9 @@ static bool prepare(ingot_generator *generator, ingot_model *model,
     generator->picks = MIN_OF(options->picks ? options->picks : INGOT_MAX_PICKS, info->vocabulary);
     ingot_session_options session = {.capacity = ingot_generator_capacity(options),
                                      .picks = generator->picks};
-    session.capacity.sequences += info->is_recurrent;
+    const bool has_anchor =
+        (info->is_recurrent || info->has_window) && !options->is_for_one_request;
+    session.capacity.sequences += has_anchor;
     generator->session = ingot_session_create(model, &session, error);
     if (!generator->session) return false;
 
@@ -40,7 +42,7 @@ static bool prepare(ingot_generator *generator, ingot_model *model,
     if (!generator->slots || !generator->spans || !generator->batch_tokens) return false;
     generator->slot_count = capacity->sequences;
     for (int i = 0; i < generator->slot_count; i++) generator->slots[i].sequence = i;
-    if (info->is_recurrent) generator->anchor = &generator->slots[count - 1];
+    if (has_anchor) generator->anchor = &generator->slots[count - 1];
     return draft_prepare(generator, model, options, error);
 }
 

@@ -42,8 +42,8 @@ struct ingot_generator {
 
     generator_slot *slots;
     int slot_count;
-    /* A recurrent model cannot go back to a shared prefix, so one more slot, the last, keeps a
-     * copy taken at that point and runs no job. NULL for other models. */
+    /* A recurrent or windowed model cannot go back to a shared prefix, so one more slot, the last,
+     * keeps a copy taken at that point and runs no job. NULL for other models. */
     generator_slot *anchor;
 
     generator_job *oldest, *newest;

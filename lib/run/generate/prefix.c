@@ -21,11 +21,10 @@ static size_t shared_with(const generator_job *job, const ingot_tokens *tokens) 
     return prefix_common(job->request.prompt, job->request.prompt_count - 1, tokens);
 }
 
-/* How much of the job's prompt a copy of this slot would give, once it has `length` tokens. */
-static size_t reusable(const generator_job *job, const generator_slot *slot, size_t length) {
-    const size_t shared = shared_with(job, &slot->tokens);
-    if (job->generator->anchor && shared < length) return 0;
-    return MIN_OF(shared, length);
+/* How much of the job's prompt a copy of this slot would give. */
+static size_t reusable(const generator_job *job, const generator_slot *slot) {
+    const size_t shared = MIN_OF(shared_with(job, &slot->tokens), slot->evaluated);
+    return (size_t)ingot_session_reach(job->generator->session, slot->sequence, (int)shared);
 }
 
 static bool is_worth_waiting(const generator_job *job, size_t available) {
@@ -33,8 +32,9 @@ static bool is_worth_waiting(const generator_job *job, size_t available) {
     for (int i = 0; i < generator->slot_count; i++) {
         const generator_slot *slot = &generator->slots[i];
         if (!slot->job || slot->evaluated >= slot->job->request.prompt_count) continue;
-        const size_t coming = generator->anchor ? slot->anchor_at : slot->tokens.count;
-        if (reusable(job, slot, coming) > available) return true;
+        size_t coming = shared_with(job, &slot->tokens);
+        if (generator->anchor) coming = coming < slot->anchor_at ? 0 : slot->anchor_at;
+        if (coming > available) return true;
     }
     return false;
 }
@@ -82,7 +82,7 @@ bool prefix_place(generator_job *job, ingot_error *error) {
     size_t available = 0, in_target = 0;
     for (int i = 0; i < generator->slot_count; i++) {
         generator_slot *slot = &generator->slots[i];
-        const size_t length = reusable(job, slot, slot->evaluated);
+        const size_t length = reusable(job, slot);
         if (length > available) {
             source = slot;
             available = length;

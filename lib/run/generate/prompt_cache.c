@@ -66,8 +66,8 @@ bool ingot_generator_load_cache(ingot_generator *generator, uint64_t key, ingot_
     return true;
 }
 
-/* All but the last token, which is evaluated again for its logits. A recurrent model can use a
- * cache only whole, so there it shrinks to what successive prompts share, and then stays. */
+/* All but the last token, which is evaluated again for its logits. A model with an anchor may
+ * need a cache whole, so there it shrinks to what successive prompts share, and then stays. */
 static size_t length_to_cache(const ingot_generator *generator, size_t count, size_t common) {
     return generator->anchor && common >= count / 2 ? common : count - 1;
 }

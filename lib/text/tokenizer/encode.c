@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "text/tokenizer/compose.h"
 #include "text/tokenizer/merger.h"
 
 enum { MAX_TEXT_SIZE = 1 << 30, MAX_SEEN_WORDS = 1 << 16 };
@@ -24,6 +25,7 @@ typedef struct {
     seen_word *seen;
     size_t seen_mask;
     bool owes_space; /* the next word starts a stretch of text, and the model puts a space there */
+    bool is_copy;    /* words come from a composed copy of the text, and are not remembered */
     ingot_error *error;
 } encoder;
 
@@ -42,9 +44,10 @@ static bool repeat_word(encoder *self, const seen_word *seen) {
 
 static bool encode_word(void *context, ingot_text word) {
     encoder *self = context;
-    if (self->owes_space) {
+    if (self->owes_space || self->is_copy) {
+        const bool after_space = self->owes_space;
         self->owes_space = false;
-        return merger_run(&self->merger, true, word, self->tokens, self->error);
+        return merger_run(&self->merger, after_space, word, self->tokens, self->error);
     }
     seen_word *seen = &self->seen[XXH3_64bits(word.data, word.size) & self->seen_mask];
     if (seen->size == word.size && !memcmp(self->text + seen->start, word.data, word.size)) {
@@ -71,7 +74,7 @@ static bool encode_between_spaces(void *context, ingot_text text) {
     return encode_word(context, (ingot_text){text.data + start, text.size - start});
 }
 
-static bool encode_plain(encoder *self, ingot_text text) {
+static bool encode_words(encoder *self, ingot_text text) {
     const ingot_tokenizer *tokenizer = self->merger.tokenizer;
     if (!text.size) return true;
     self->owes_space = tokenizer->adds_space;
@@ -79,6 +82,16 @@ static bool encode_plain(encoder *self, ingot_text text) {
     return splitter_run(tokenizer->splitter, text,
                         tokenizer->is_byte_level ? encode_word : encode_between_spaces, self,
                         self->error);
+}
+
+static bool encode_plain(encoder *self, ingot_text text) {
+    ingot_bytes composed = {0};
+    bool ok = !self->merger.tokenizer->composes || compose_text(text, &composed, self->error);
+    self->is_copy = composed.size;
+    ok =
+        ok && encode_words(self, self->is_copy ? (ingot_text){composed.data, composed.size} : text);
+    ingot_bytes_free(&composed);
+    return ok;
 }
 
 static bool append_id(encoder *self, int32_t id) {

@@ -28,6 +28,7 @@
 #define QWEN2 WORDS_AND("\\p{N}")
 #define QWEN35 \
     CONTRACTION "|" LEAD "[\\p{L}\\p{M}]+|\\p{N}| ?[^\\s\\p{L}\\p{M}\\p{N}]+[\\r\\n]*|" BLANKS
+#define SEED_CODER CONTRACTION "|" LEAD "\\p{L}+|\\p{N}{1}| ?[^\\s\\p{L}\\p{N}\\r\\n]+|" BLANKS
 #define GPT4O CASED_WORDS_AND(CONTRACTION "?", "\\p{N}{1,3}")
 #define TEKKEN CASED_WORDS_AND("", "\\p{N}")
 #define EXAONE_MOE PHRASES("(?:\\p{L}\\p{M}*(?: \\p{L}\\p{M}*)*)+")
@@ -68,6 +69,10 @@ static const pretokenizer pretokenizers[] = {
     {"mpt", 0, {GPT2}},
     {"olmo", 0, {GPT2}},
     {"exaone4", 0, {GPT2}},
+    {"a.x-4.0", 0, {GPT2}},
+    {"gigachat", 0, {GPT2}},
+    {"mellum", 0, {GPT2}},
+    {"trillion", 0, {GPT2}},
     {"smollm", 0, {PRETOKENIZER_EACH_DIGIT, GPT2}},
     {"starcoder", 0, {PRETOKENIZER_EACH_DIGIT, GPT2}},
     {"refact", 0, {PRETOKENIZER_EACH_DIGIT, GPT2}},
@@ -80,6 +85,7 @@ static const pretokenizer pretokenizers[] = {
     {"llama3", WHOLE | BOS, {LLAMA3}},
     {"llama-v3", WHOLE | BOS, {LLAMA3}},
     {"falcon3", WHOLE | BOS, {LLAMA3}},
+    {"midm-2.0", WHOLE | BOS, {LLAMA3}},
     {"glm4", WHOLE, {LLAMA3}},
     {"dbrx", 0, {LLAMA3}},
     {"smaug-bpe", 0, {LLAMA3}},
@@ -87,9 +93,14 @@ static const pretokenizer pretokenizers[] = {
     {"deepseek-r1-qwen", 0, {QWEN2}},
     {"stablelm2", 0, {QWEN2}},
     {"megrez", 0, {QWEN2}},
+    {"f2llmv2", 0, {QWEN2}},
+    {"kormo", 0, {QWEN2}},
+    {"minicpm5", WHOLE, {"\\p{N}{1,3}", WORDS_AND("\\p{N}+")}},
+    {"seed-coder", 0, {SEED_CODER}},
     {"qwen35", 0, {QWEN35}},
     {"gpt-4o", 0, {GPT4O}},
     {"llama4", 0, {GPT4O}},
+    {"kanana2", 0, {GPT4O}},
     {"tekken", WHOLE | BOS, {TEKKEN}},
     {"pixtral", WHOLE | BOS, {TEKKEN}},
     {"exaone-moe", 0, {EXAONE_MOE}},
@@ -101,6 +112,7 @@ static const pretokenizer pretokenizers[] = {
      0,
      {"[\\r\\n]", "\\s?\\p{L}+", "\\s?\\p{P}+", DEEPSEEK_ASIAN, PRETOKENIZER_EACH_DIGIT}},
     {"deepseek-v3", 0, {"\\p{N}{1,3}", DEEPSEEK3_ASIAN, DEEPSEEK3_WORDS}},
+    {"joyai-llm", 0, {"\\p{N}{1,3}", DEEPSEEK3_ASIAN, DEEPSEEK3_WORDS}},
     {"gemma4", PRETOKENIZER_RAW_TEXT | BOS, {"\\n+"}},
 };
 

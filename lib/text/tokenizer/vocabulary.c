@@ -132,6 +132,7 @@ static bool load(ingot_tokenizer *tokenizer, const ingot_gguf *file, ingot_error
     if (!load_model(tokenizer, file, error) ||
         !load_flag(file, "tokenizer.ggml.add_bos_token", &tokenizer->adds_bos, error) ||
         !load_flag(file, "tokenizer.ggml.add_eos_token", &tokenizer->adds_eos, error) ||
+        !load_flag(file, "tokenizer.ggml.normalizer.nfc", &tokenizer->composes, error) ||
         !specials_load(tokenizer, file, error)) {
         return false;
     }

@@ -51,6 +51,7 @@ struct ingot_tokenizer {
     special_filter specials;
 
     bool is_byte_level, keeps_whole_words, adds_space, adds_bos, adds_eos;
+    bool composes; /* it puts text in Unicode's form NFC */
     int32_t bos, eos, unknown;
 
     int32_t byte_tokens[256];                      /* -1 where there is none */

@@ -1,5 +1,5 @@
 /* zlib's gzread waits until its buffer is full, which would stall a coprocess, so this inflates. */
-#include "run/reader.h"
+#include "common/reader.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,10 +10,11 @@
 #include <unistd.h>
 
 enum { GZIP_FIRST_BYTE = 0x1f, GZIP_WINDOW_BITS = 16 + MAX_WBITS };
-enum { MAX_LINE_BYTES = READER_MAX_LINE_MIB << 20 };
+enum { MAX_LINE_BYTES = 16 << 20 };
 
 void reader_open(line_reader *reader, const char *path) {
-    *reader = (line_reader){.name = cli_input_name(path)};
+    *reader = (line_reader){
+        .name = cli_input_name(path), .skips_blanks = true, .longest = MAX_LINE_BYTES};
     reader->descriptor = strcmp(path, "-") ? open(path, O_RDONLY | O_CLOEXEC) : dup(STDIN_FILENO);
     struct stat status;
     if (reader->descriptor < 0 || fstat(reader->descriptor, &status)) {
@@ -30,8 +31,11 @@ static void release(line_reader *reader) {
 
 void reader_rewind(line_reader *reader) {
     release(reader);
-    *reader = (line_reader){
-        .name = reader->name, .descriptor = reader->descriptor, .origin = reader->origin};
+    *reader = (line_reader){.name = reader->name,
+                            .descriptor = reader->descriptor,
+                            .origin = reader->origin,
+                            .skips_blanks = reader->skips_blanks,
+                            .longest = reader->longest};
     if (lseek(reader->descriptor, reader->origin, SEEK_SET) < 0) {
         cli_die("%s: %s", reader->name, strerror(errno));
     }
@@ -111,6 +115,11 @@ static bool is_utf16(ingot_text text) {
                               !memcmp(text.data, "\xfe\xff", 2) || !text.data[0] || !text.data[1]);
 }
 
+static bool is_blank(ingot_text text) {
+    while (text.size && (*text.data == ' ' || *text.data == '\t')) text.data++, text.size--;
+    return !text.size;
+}
+
 /* The line that ends at `scanned`. */
 static reader_status take_line(line_reader *reader, input_line *line) {
     ingot_text text = {reader->text.data + reader->line_start,
@@ -122,16 +131,23 @@ static reader_status take_line(line_reader *reader, input_line *line) {
         reader->line_start = reader->scanned = reader->text.size;
         return READER_END;
     }
-    const bool is_too_long = reader->is_dropping || text.size > MAX_LINE_BYTES;
+    *line = (input_line){.number = ++reader->line_count};
+    if (reader->is_dropping || text.size > reader->longest) {
+        line->fault = "the line is too long; see LIMITS in the manual";
+        text.size = 0;
+    }
     reader->is_dropping = false;
-    if (is_too_long) text.size = 0;
-    if (text.size && text.data[text.size - 1] == '\r') text.size--;
-    *line = (input_line){cli_without_mark(text), ++reader->line_count, is_too_long};
+    while (text.size && text.data[text.size - 1] == '\r') text.size--;
+    if (text.size && memchr(text.data, '\r', text.size)) {
+        line->fault = "the line has a carriage return inside; tr '\\r' '\\n' makes it a line break";
+    }
+    line->text = cli_without_mark(text);
+    if (is_blank(line->text)) line->text.size = 0;
     return READER_LINE;
 }
 
-reader_status reader_next(line_reader *reader, bool may_wait, bool watches_output,
-                          input_line *line) {
+static reader_status next_line(line_reader *reader, bool may_wait, bool watches_output,
+                               input_line *line) {
     ingot_bytes *text = &reader->text;
     while (true) {
         const size_t unseen = text->size - reader->scanned;
@@ -142,7 +158,7 @@ reader_status reader_next(line_reader *reader, bool may_wait, bool watches_outpu
             const bool has_last_line = reader->scanned > reader->line_start || reader->is_dropping;
             return has_last_line && !reader->fault ? take_line(reader, line) : READER_END;
         }
-        if (reader->scanned - reader->line_start > MAX_LINE_BYTES) {
+        if (reader->scanned - reader->line_start > reader->longest) {
             reader->is_dropping = true;
             reader->line_start = reader->scanned;
         }
@@ -154,4 +170,36 @@ reader_status reader_next(line_reader *reader, bool may_wait, bool watches_outpu
             return READER_NOT_YET;
         }
     }
+}
+
+reader_status reader_next(line_reader *reader, bool may_wait, bool watches_output,
+                          input_line *line) {
+    reader_status status;
+    do status = next_line(reader, may_wait, watches_output, line);
+    while (status == READER_LINE && reader->skips_blanks && !line->fault && !line->text.size);
+    return status;
+}
+
+void reader_check(const line_reader *reader) {
+    if (reader->fault) cli_die("%s: %s", reader->name, reader->fault);
+}
+
+json_t *reader_parse_object(const input_line *line, ingot_error *error) {
+    if (line->fault) {
+        error_set(error, "%s", line->fault);
+        return NULL;
+    }
+    json_error_t syntax;
+    json_t *value = json_loadb(line->text.data, line->text.size,
+                               JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &syntax);
+    if (json_is_object(value)) return value;
+    const char *remedy = "; give one object a line, as jq -c '.[]' does";
+    if (value) {
+        error_set(error, "not a JSON object%s", remedy);
+    } else {
+        error_set(error, "not valid JSON: %s%s", syntax.text,
+                  *line->text.data == '{' ? "" : remedy);
+    }
+    json_decref(value);
+    return NULL;
 }
