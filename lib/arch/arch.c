@@ -7,6 +7,7 @@
 #include "arch/blocks.h"
 #include "arch/lora.h"
 #include "base/memory.h"
+#include "gguf/format.h"
 #include "ingot/session.h"
 
 enum { MAX_LAYERS = 1024 };
@@ -56,6 +57,23 @@ static void refuse_unsupported(builder *b) {
     }
     if (ingot_gguf_find(b->file, "prism.hadamard.version")) {
         GRAPH_FAIL(b->graph, "its weights are rotated (prism.hadamard), which is not supported");
+    }
+    /* The specification defines these, though no family here is converted with them. */
+    static const struct {
+        const char *key;
+        float harmless;
+    } unused[] = {{"attention.clamp_kqv", 0}, {"rope.scale", 1}};
+    for (size_t i = 0; i < COUNT_OF(unused); i++) {
+        if (key_float_or(b, unused[i].key, unused[i].harmless) != unused[i].harmless)
+            GRAPH_FAIL(b->graph, "key %s.%s is not supported", b->architecture, unused[i].key);
+    }
+    if (key_int_or(b, "use_parallel_residual", false))
+        GRAPH_FAIL(b->graph, "its residuals are parallel, which is not supported");
+    int64_t version = 0;
+    if (ingot_gguf_integer(ingot_gguf_find(b->file, "general.quantization_version"), 0, &version) &&
+        version > GGUF_QUANTIZATION_VERSION) {
+        GRAPH_FAIL(b->graph, "its quantization version is %lld, and ingot knows %d",
+                   (long long)version, GGUF_QUANTIZATION_VERSION);
     }
 }
 

@@ -14,6 +14,17 @@
 
 #include "base/error.h"
 
+/* A mapping's last page is readable to its end, which would hide a parser's small overruns from
+ * AddressSanitizer. These are null in a program without it. */
+/* NOLINTBEGIN(bugprone-reserved-identifier) */
+__attribute__((weak)) void __asan_poison_memory_region(const volatile void *start, size_t size);
+__attribute__((weak)) void __asan_unpoison_memory_region(const volatile void *start, size_t size);
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+static void mark_slack(file_mapping mapping, void (*mark)(const volatile void *, size_t)) {
+    if (mark) mark(mapping.data + mapping.size, -mapping.size % (size_t)getpagesize());
+}
+
 static bool map_descriptor(int descriptor, file_mapping *mapping, ingot_error *error) {
     struct stat status;
     if (fstat(descriptor, &status)) return FAIL(error, "%s", strerror(errno));
@@ -25,6 +36,7 @@ static bool map_descriptor(int descriptor, file_mapping *mapping, ingot_error *e
     const void *data = size ? mmap(NULL, size, PROT_READ, MAP_SHARED, descriptor, 0) : "";
     if (data == MAP_FAILED) return FAIL(error, "cannot map %zu bytes: %s", size, strerror(errno));
     *mapping = (file_mapping){data, size};
+    mark_slack(*mapping, __asan_poison_memory_region);
     return true;
 }
 
@@ -39,7 +51,10 @@ bool file_map(const char *path, file_mapping *mapping, ingot_error *error) {
 }
 
 void file_unmap(file_mapping *mapping) {
-    if (mapping->size) munmap((void *)mapping->data, mapping->size);
+    if (mapping->size) {
+        mark_slack(*mapping, __asan_unpoison_memory_region);
+        munmap((void *)mapping->data, mapping->size);
+    }
     *mapping = (file_mapping){0};
 }
 

@@ -6,6 +6,7 @@
 
 #include "convert/family.h"
 #include "convert/tokenizer/vocabulary.h"
+#include "gguf/format.h"
 
 static const family *const families[] = {
     &convert_llama,     &convert_mixtral,     &convert_gpt2,        &convert_phi3,
@@ -83,7 +84,7 @@ static bool describe_model(converter *c) {
     ingot_gguf_set_string(c->writer, "general.type", ingot_text_of("model"));
     ingot_gguf_set_string(c->writer, "general.name", ingot_text_of(name));
     ingot_gguf_set_u32(c->writer, "general.file_type", (uint32_t)file_type(c->options->type));
-    ingot_gguf_set_u32(c->writer, "general.quantization_version", 2);
+    ingot_gguf_set_u32(c->writer, "general.quantization_version", GGUF_QUANTIZATION_VERSION);
 
     const int64_t tokens = convert_find_plan(c, "token_embd.weight")->axes[ROWS].size;
     convert_set_u32(c, "block_count", c->layers);

@@ -10,6 +10,9 @@
 #define GGUF_SHARD_COUNT_KEY "split.count"
 #define GGUF_TENSOR_TOTAL_KEY "split.tensors.count"
 
+/* general.quantization_version. A later one may lay out a type of the same name differently. */
+enum { GGUF_QUANTIZATION_VERSION = 2 };
+
 /* `value` is that of GGUF_ALIGNMENT_KEY, or NULL. */
 bool gguf_alignment(const ingot_gguf_value *value, size_t *alignment, ingot_error *error);
 

@@ -1,11 +1,12 @@
 /* A plan's output file: its keys, its recipe and its tensors. */
 #include "base/file.h"
 #include "base/memory.h"
+#include "gguf/format.h"
 #include "quant/imatrix.h"
 #include "quant/mixes.h"
 #include "quant/stream.h"
 
-enum { RECIPE_VERSION = 1, GGML_QUANTIZATION_VERSION = 2 };
+enum { RECIPE_VERSION = 1 };
 
 /* Keys that describe one quantization, and so must not pass from the input to the output. */
 static const char *const recipe_keys[] = {
@@ -56,7 +57,7 @@ static void set_keys(ingot_gguf_writer *writer, const ingot_quantize_plan *plan,
                      ingot_text recipe) {
     ingot_gguf_set_all(writer, plan->input);
     for (size_t i = 0; i < COUNT_OF(recipe_keys); i++) ingot_gguf_unset(writer, recipe_keys[i]);
-    ingot_gguf_set_u32(writer, "general.quantization_version", GGML_QUANTIZATION_VERSION);
+    ingot_gguf_set_u32(writer, "general.quantization_version", GGUF_QUANTIZATION_VERSION);
     ingot_gguf_set_u32(writer, "general.file_type", quant_mix_named(plan->options.mix)->file_type);
     ingot_gguf_set_u32(writer, "ingot.quantize.version", RECIPE_VERSION);
     ingot_gguf_set_string(writer, "ingot.quantize.release", ingot_text_of(INGOT_VERSION));

@@ -23,7 +23,6 @@ static void walk(const ingot_gguf_value *value) {
     if (cursor != value->data + value->size) abort();
 }
 
-/* A mapping hides small overruns from the sanitizers, so places are checked against the input. */
 static void read_tensor(const ingot_gguf_tensor *tensor, const uint8_t *data, size_t size) {
     if (!tensor->size) return;
     if (tensor->offset + tensor->size > size ||

@@ -118,6 +118,10 @@ def strangers(model: Model) -> None:
     for key, value, message in (
         ("/general.architecture", "novel", "unknown architecture 'novel'; ingot runs deepseek2"),
         ("/prism.hadamard.version", 1, "prism.hadamard"),
+        ("/general.quantization_version", 3, "quantization version is 3"),
+        ("attention.clamp_kqv", 8.0, "llama.attention.clamp_kqv is not supported"),
+        ("rope.scale", 2.0, "llama.rope.scale is not supported"),
+        ("use_parallel_residual", True, "residuals are parallel"),
         ("attention.causal", False, "not causal"),
         ("rope.scaling.type", "dynamic", "rope scaling 'dynamic'"),
         ("block_count", 1, "tensor blk.1."),
