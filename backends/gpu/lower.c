@@ -39,7 +39,14 @@ void gpu_lower_portably(gpu_lowering *lowering) {
     static op_lowering *const lowerings[OP_KIND_COUNT] = {[OP_EMBED] = lower_embed,
                                                           [OP_SELECT] = lower_select,
                                                           [OP_NORM] = lower_norm,
-                                                          [OP_MAP] = lower_map};
+                                                          [OP_MAP] = lower_map,
+                                                          [OP_ROPE_STORE] = lower_rope_store,
+                                                          [OP_ATTEND] = lower_attend,
+                                                          [OP_ROUTE] = lower_route,
+                                                          [OP_CONV] = lower_conv,
+                                                          [OP_DELTA] = lower_delta,
+                                                          [OP_SCAN] = lower_scan,
+                                                          [OP_PICK] = lower_pick};
     const op_kind kind = lowering->node->kind;
     if (lowerings[kind])
         lowerings[kind](lowering);

@@ -48,6 +48,11 @@ static inline gpu_address step_part(const gpu_lowering *lowering, int32_t words)
     return lowering->step + sizeof(int32_t) * words;
 }
 
+/* How many groups find_tile needs, for tiles of `size` tokens. */
+static inline size_t span_tiles(const program *work, uint size) {
+    return work->max_spans + (work->max_tokens - 1) / size;
+}
+
 static inline uint head_stride_of(operand columns, int head_width) {
     return columns.head_stride ? columns.head_stride : head_width;
 }

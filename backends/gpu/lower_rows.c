@@ -79,3 +79,47 @@ gpu_address gpu_normalise(gpu_lowering *lowering, operand input, norm_spec norm)
     emit_norm(lowering, &(norm_op){input, norm, .group = input.width}, result);
     return result;
 }
+
+void lower_route(gpu_lowering *lowering) {
+    const operand out = lowering->node->out;
+    const route_op *route = &lowering->node->route;
+    const route_arguments a = {.row_count = gpu_row_count(lowering, out),
+                               .logits = gpu_operand(lowering, route->logits),
+                               .bias = gpu_weight_address(route->bias),
+                               .result = gpu_operand(lowering, out),
+                               .logits_stride = gpu_stride(lowering, route->logits),
+                               .experts = route->logits.width,
+                               .used = route->used,
+                               .is_sigmoid = route->sigmoid,
+                               .is_normalised = route->normalise,
+                               .groups = route->groups,
+                               .groups_used = route->groups_used,
+                               .group_top = route->group_top,
+                               .scale = route->scale};
+    EMIT(lowering, route_rows, a, gpu_max_rows(lowering, out), 1, 1);
+}
+
+void lower_pick(gpu_lowering *lowering) {
+    enum { SLICE = PICK_HELD * GROUP_THREADS };
+    const operand out = lowering->node->out;
+    const pick_op *pick = &lowering->node->pick;
+    const size_t rows = gpu_max_rows(lowering, out), slice_bytes = sizeof(uint64_t) * pick->count;
+    pick_arguments a = {.row_count = gpu_row_count(lowering, out),
+                        .outputs = step_part(lowering, lowering->work->step->outputs_at),
+                        .logits = gpu_operand(lowering, pick->logits),
+                        .logits_stride = gpu_stride(lowering, pick->logits),
+                        .entries = pick->logits.width,
+                        .count = pick->count};
+    a.first_slices = a.slices = DIVIDE_UP(a.entries, SLICE);
+    a.totals = gpu_take_scratch(lowering, rows * a.slices * 2 * sizeof(float));
+    a.result = gpu_take_scratch(lowering, rows * a.slices * slice_bytes);
+    EMIT(lowering, pick_slices, a, rows, a.slices, 1);
+    do {
+        a.source = a.result;
+        a.entries = a.slices * a.count;
+        a.slices = MAX_OF(DIVIDE_UP(a.entries, SLICE), 1);
+        a.result = a.slices == 1 ? gpu_operand(lowering, out)
+                                 : gpu_take_scratch(lowering, rows * a.slices * slice_bytes);
+        EMIT(lowering, pick_merge, a, rows, MAX_OF(a.slices, 2), 1);
+    } while (a.slices > 1);
+}

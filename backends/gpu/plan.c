@@ -28,6 +28,7 @@ void gpu_emit(gpu_lowering *lowering, gpu_dispatch dispatch, const void *argumen
                               lowering->dispatch_count + 1, sizeof dispatch, lowering->error);
     if (lowering->failed) return;
     dispatch.source = lowering->node;
+    dispatch.work = lowering->work;
     dispatch.argument_bytes = size;
     memcpy(dispatch.arguments, arguments, size);
     lowering->dispatches[lowering->dispatch_count++] = dispatch;

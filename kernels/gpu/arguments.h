@@ -39,6 +39,84 @@ STRUCT(map_arguments) {
 
 STRUCT(read_arguments) { address source, result; };
 
+#define ROPE_HELD 4u
+
+/* A team for each of a token's `vectors`: its q heads, then any k heads, then any v heads. A norm
+ * with a negative epsilon is absent. The cache's sizes are in bytes. */
+STRUCT(rope_store_arguments) {
+    address step, tokens, q, k, v, q_prefix, k_prefix, q_gain, k_gain, v_gain, frequencies;
+    address result, cache;
+    uint q_stride, k_stride, v_stride, q_prefix_stride, k_prefix_stride;
+    uint q_head_stride, k_head_stride, v_head_stride, q_prefix_head_stride, k_prefix_head_stride;
+    uint heads, kv_heads, vectors, team, prefix_width, key_width, value_width;
+    uint rope_width, halves, pool, key_type, value_type, key_bytes, value_bytes, head_bytes;
+    float q_epsilon, k_epsilon, v_epsilon, magnitude;
+};
+
+#define ATTEND_QUERIES 16u
+#define ATTEND_QUERY_FLOATS 4608u
+#define ATTEND_CHUNK 8u /* columns that a thread reads at once */
+
+/* Groups: tiles of spans × runs of `tile_heads` heads that share a cache head × splits. With more
+ * than one split, each leaves its sums in `partials` and its top score and total in `totals`, and
+ * attend_merge follows, with a group for each token × head. */
+STRUCT(attend_arguments) {
+    address step, tokens, spans, q, cache, sinks, slopes, gate, result, partials, totals;
+    uint q_stride, gate_stride, gate_head_stride, max_spans, tile_tokens, tile_heads, splits;
+    uint heads, kv_heads, key_width, value_width, value_team, window, pool;
+    uint key_type, value_type, key_bytes, value_bytes, head_bytes, values_at;
+    float scale, softcap;
+};
+
+/* A group for each row. */
+STRUCT(route_arguments) {
+    address row_count, logits, bias, result;
+    uint logits_stride, experts, used, is_sigmoid, is_normalised, groups, groups_used, group_top;
+    float scale;
+};
+
+#define PICK_HELD 16u
+#define PICK_MOST 64u
+
+/* Groups: rows × slices of what the source holds for a row. pick_slices reads logits, and leaves
+ * each slice's best in `result` and its top and total in `totals`. pick_merge reads `entries` such
+ * results; with one slice it writes the op's result. */
+STRUCT(pick_arguments) {
+    address row_count, outputs, logits, source, totals, result;
+    uint logits_stride, entries, slices, first_slices, count;
+};
+
+#define CONV_TOKENS 16u /* at least as many as a state keeps */
+
+/* Groups: tiles of spans × runs of columns. */
+STRUCT(conv_arguments) {
+    address step, tokens, spans, source, taps, bias, state, result;
+    uint source_stride, width, tap_count, slot_floats, max_spans;
+};
+
+#define DELTA_HELD 8u
+#define DELTA_CHUNK 16u
+#define DELTA_CHUNK_WIDTH 128u                      /* the widest keys that go in chunks */
+#define DELTA_FACTOR_FLOATS (2u * DELTA_CHUNK + 4u) /* for each token and head */
+
+/* Spans of at least `chunked_from` tokens go to delta_factors (tiles of spans × heads) and then
+ * delta_chunks; the others to delta_tokens. Both have spans × heads × runs of the state's rows. */
+STRUCT(delta_arguments) {
+    address step, tokens, spans, q, k, v, alpha, beta, rate, alpha_bias, state, factors, result;
+    uint q_stride, k_stride, v_stride, alpha_stride, beta_stride;
+    uint heads, key_heads, key_width, value_width, team, slot_floats, max_spans, chunked_from;
+    float epsilon;
+};
+
+#define SCAN_HELD 4u
+
+/* Groups: spans × runs of columns, with a team for each column. */
+STRUCT(scan_arguments) {
+    address step, tokens, spans, source, interval, b, c, gate, rate, skip, state, result;
+    uint source_stride, interval_stride, b_stride, c_stride, gate_stride;
+    uint width, states, team, slot_floats;
+};
+
 /* Words of the step and of its records, as in graph/step.h. */
 #define STEP_TOKEN_COUNT 0u
 #define STEP_OUTPUT_COUNT 1u

@@ -70,6 +70,11 @@ FUNCTION float4 four_floats(float x, float y, float z, float w) {
     return four;
 }
 
+FUNCTION float4 add_scaled(float4 sum, float4 four, float factor) {
+    return four_floats(FMA(four.x, factor, sum.x), FMA(four.y, factor, sum.y),
+                       FMA(four.z, factor, sum.z), FMA(four.w, factor, sum.w));
+}
+
 FUNCTION float float_of_four(float4 four, uint i) {
     return i == 0u ? four.x : (i == 1u ? four.y : (i == 2u ? four.z : four.w));
 }
@@ -80,6 +85,25 @@ FUNCTION uint word_of_four(uint4 four, uint i) {
 
 FUNCTION float signed_byte(uint word, uint i) {
     return TO_FLOAT(TO_INT(word << (24u - 8u * i)) >> 24);
+}
+
+#define LOWEST_FLOAT -3.0e38f
+
+FUNCTION bool is_finite(float x) { return (FLOAT_TO_BITS(x) & 0x7f800000u) != 0x7f800000u; }
+
+/* Keys order as their floats do, with the two zeros equal. NaNs have a place too, and none is 0. */
+FUNCTION uint key_of(float x) {
+    uint bits = FLOAT_TO_BITS(x), size = bits & 0x7fffffffu;
+    return bits == size ? 0x80000000u + size : 0x80000000u - size;
+}
+
+FUNCTION float value_of_key(uint key) {
+    return FLOAT_FROM_BITS(key >= 0x80000000u ? key - 0x80000000u : 0u - key);
+}
+
+/* The value of thread THREAD ^ mask, for a mask below 4. */
+FUNCTION float exchanged(float x, uint mask) {
+    return FLOAT_FROM_BITS(SHUFFLE_XOR(FLOAT_TO_BITS(x), mask));
 }
 
 /* A team is `team` consecutive threads, a power of two up to the whole group. Every thread of the

@@ -55,9 +55,16 @@ FUNCTION uint dialect_load_u32(const unsigned char *bytes) {
 #else
 #include <cuda_fp16.h>
 
-#define GLOBAL(type, base) ((type *)__cvta_global_to_generic(base))
-/* Four groups to a multiprocessor: at most 64 registers. */
-#define ENTRY_POINT extern "C" __global__ __launch_bounds__(GROUP_THREADS, 4)
+/* With __cvta_global_to_generic instead, nvcc 13 takes minutes over a kernel. */
+FUNCTION void *dialect_global(address base) {
+    void *pointer = (void *)base;
+    __builtin_assume(__isGlobal(pointer));
+    return pointer;
+}
+
+#define GLOBAL(type, base) ((type *)dialect_global(base))
+/* Three groups to a multiprocessor: at most 80 registers. */
+#define ENTRY_POINT extern "C" __global__ __launch_bounds__(GROUP_THREADS, 3)
 
 #define THREAD threadIdx.x
 #define GROUP_X blockIdx.x

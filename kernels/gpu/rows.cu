@@ -2,9 +2,7 @@
 #include "entries_cuda.h"
 
 namespace portable {
-#include "embed.h"
-#include "map.h"
-#include "norm.h"
+#include "row_kernels.h"
 } // namespace portable
 
 ROW_KERNELS(ENTRY)
