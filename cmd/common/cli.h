@@ -107,6 +107,7 @@ ingot_bytes cli_read_text(const char *path);
 const char *cli_input_name(const char *path);
 /* Drops a leading UTF-8 byte order mark. */
 ingot_text cli_without_mark(ingot_text text);
+bool cli_has_utf16_mark(ingot_text text);
 /* Reads ids as `ingot-tokenize --ids` prints them, or dies. */
 ingot_tokens cli_read_tokens(const char *path);
 /* The same from text that a NUL follows. Messages call it `name`. */

@@ -12,6 +12,10 @@ ingot_bytes cli_read_text(const char *path) {
     CLI_CHECK(file_read(path, CLI_MAX_TEXT_BYTES, &text, &error) &&
                   ingot_bytes_append(&text, "", 0, &error),
               &error);
+    if (cli_has_utf16_mark((ingot_text){text.data, text.size})) {
+        cli_warn("%s: looks like UTF-16, but is taken byte for byte; save it as UTF-8",
+                 cli_input_name(path));
+    }
     return text;
 }
 
@@ -20,6 +24,11 @@ const char *cli_input_name(const char *path) { return strcmp(path, "-") ? path :
 ingot_text cli_without_mark(ingot_text text) {
     if (text.size < 3 || memcmp(text.data, "\xef\xbb\xbf", 3)) return text;
     return (ingot_text){text.data + 3, text.size - 3};
+}
+
+bool cli_has_utf16_mark(ingot_text text) {
+    return text.size >= 2 &&
+           (!memcmp(text.data, "\xff\xfe", 2) || !memcmp(text.data, "\xfe\xff", 2));
 }
 
 ingot_tokens cli_parse_tokens(ingot_text text, const char *name) {

@@ -57,7 +57,7 @@ const cli_option cli_model_table[] = {
      CLI_ASSUMED, NULL, 0, 0},
     {"--warmup, --no-mmap, --mlock, -nr, --no-repack, --swa-full, --perf", NULL, NULL, CLI_NEEDLESS,
      NULL, 0, 0},
-    {"-tb, --threads-batch, --prio, --poll, --numa", "N", NULL, CLI_NEEDLESS, NULL, 0, 0},
+    {"-mmp, -tb, --threads-batch, --prio, --poll, --numa", "N", NULL, CLI_NEEDLESS, NULL, 0, 0},
     {0}};
 
 static _Noreturn void list_devices(void) {
@@ -108,6 +108,9 @@ static const char *device_names(const char *list) {
         }
         used += (size_t)snprintf(names + used, sizeof names - used, "%s%s%s%.*s", used ? "," : "",
                                  kind, digits ? ":" : "", (int)digits, number);
+        if (!strcmp(kind, "auto") && (*at || strcmp(names, "auto"))) {
+            cli_usage_error("--device %s: auto stands alone", list);
+        }
         if (!*at) return names;
     }
 }

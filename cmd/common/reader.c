@@ -111,8 +111,7 @@ static void read_piece(line_reader *reader) {
 }
 
 static bool is_utf16(ingot_text text) {
-    return text.size >= 2 && (!memcmp(text.data, "\xff\xfe", 2) ||
-                              !memcmp(text.data, "\xfe\xff", 2) || !text.data[0] || !text.data[1]);
+    return cli_has_utf16_mark(text) || (text.size >= 2 && (!text.data[0] || !text.data[1]));
 }
 
 static bool is_blank(ingot_text text) {

@@ -55,8 +55,22 @@ static void run_puller(const char *name) {
     if (WEXITSTATUS(status)) exit(EXIT_FAILED);
 }
 
+/* The two ways in which transformers names a model. Opening the path reports any other fault. */
+static cli_source local_source(const char *name) {
+    char other[PATH_MAX];
+    ingot_error unused;
+    if (file_path(other, &unused, "%s/config.json", name) && !access(other, F_OK)) {
+        cli_die("%s: is a Hugging Face folder, not GGUF; run ingot-convert on it", name);
+    }
+    if (access(name, F_OK) && errno == ENOENT && !strcasestr(name, ".gguf") &&
+        file_path(other, &unused, "hf:%s", name) && ingot_hub_check_name(other, &unused)) {
+        cli_die("%s: no such file; for a model on the hub, write %s", name, other);
+    }
+    return (cli_source){.model = name};
+}
+
 cli_source cli_resolve_source(const char *name) {
-    if (!ingot_hub_is_name(name)) return (cli_source){.model = name};
+    if (!ingot_hub_is_name(name)) return local_source(name);
     ingot_error error;
     if (!ingot_hub_check_name(name, &error)) cli_usage_error("%s", error.message);
 

@@ -12,6 +12,18 @@ enum { FORMAT_VERSION = 1, MAX_PARTS = 1 << 20 };
 /* What every shard of one result agrees on. */
 #define RUN_FORMAT "{si si si si si so so so ss si si sI si si}"
 
+static json_t *adapters_of(const ingot_model_options *model) {
+    json_t *list = json_array();
+    for (int i = 0; i < model->adapter_count; i++) {
+        const ingot_adapter *adapter = &model->adapters[i];
+        if (json_array_append_new(
+                list, json_pack("[of]", result_json_name(adapter->path), (double)adapter->scale))) {
+            cli_die("out of memory");
+        }
+    }
+    return list;
+}
+
 void shards_print(const result *results, size_t count, size_t model,
                   const perplexity_options *options) {
     for (size_t text = 0; text < count; text++) {
@@ -33,6 +45,8 @@ void shards_print(const result *results, size_t count, size_t model,
             result_json_name(self->text), "text_hash", hash, "context", self->context, "stride",
             self->stride, "chunks", (json_int_t)self->chunks, "type_k",
             options->model.capacity.key_type, "type_v", options->model.capacity.value_type);
+        if (json_object_set_new(run, "adapters", adapters_of(&options->model)))
+            cli_die("out of memory");
         cli_print_json(json_pack("{si si so sI so}", "ingot_perplexity_shard", FORMAT_VERSION,
                                  "shard", options->shard, "run", run, "count",
                                  (json_int_t)self->count, "scores", scores));

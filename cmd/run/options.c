@@ -113,6 +113,8 @@ static void check_modes(void) {
     if (options.print_prompt && options.interactive) {
         cli_usage_error("give --print-prompt or -i, not both");
     }
+    if (options.print_prompt && options.json)
+        cli_usage_error("give --print-prompt or --json, not both");
     if (options.tokens_file && (options.print_prompt || options.interactive)) {
         cli_usage_error("--print-prompt and -i need text, not --tokens");
     }

@@ -110,16 +110,20 @@ bool prompt_tokenize(const run_engine *engine, const rendered_prompt *prompt, in
     const ingot_text text = {prompt->text.size ? prompt->text.data : "", prompt->text.size};
     const size_t lost = ingot_tokenizer_lost_bytes(tokenizer, text);
     if (lost) cli_warn("the model has no tokens for %zu of a prompt's bytes", lost);
-    if (!prompt->is_templated) {
-        return ingot_tokenize(tokenizer, text, INGOT_ADD_SPECIAL | INGOT_PARSE_SPECIAL, tokens,
-                              error);
-    }
-    /* Most templates write BOS themselves. */
     const int32_t bos = ingot_tokenizer_bos(tokenizer);
     const ingot_text marker = ingot_token_bytes(tokenizer, bos);
     const bool has_bos = marker.size && marker.size <= text.size &&
                          !memcmp(text.data, marker.data, marker.size) &&
-                         !prompt->is_literal.data[0];
+                         !(prompt->is_templated && prompt->is_literal.data[0]);
+    if (!prompt->is_templated) {
+        if (has_bos && ingot_tokenizer_adds_bos(tokenizer)) {
+            cli_warn("a prompt starts with %.*s, which the model adds too, so it has two",
+                     TEXT_ARGS(marker));
+        }
+        return ingot_tokenize(tokenizer, text, INGOT_ADD_SPECIAL | INGOT_PARSE_SPECIAL, tokens,
+                              error);
+    }
+    /* Most templates write BOS themselves. */
     return (has_bos || !ingot_tokenizer_adds_bos(tokenizer) ||
             ingot_tokens_append(tokens, &bos, 1, error)) &&
            ingot_tokenize_marked(tokenizer, text, prompt->is_literal.data, INGOT_PARSE_SPECIAL,

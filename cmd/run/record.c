@@ -82,7 +82,7 @@ static bool read_settings(batch_record *record, json_t *fields, ingot_error *err
         bool is_setting = true;
         for (size_t i = 0; i < COUNT_OF(others); i++) is_setting &= strcmp(key, others[i]) != 0;
         if (is_setting &&
-            !settings_set_json(&record->task.settings, key, value, record->kept, error)) {
+            !settings_set_json(&record->task.settings, fields, key, record->kept, error)) {
             return false;
         }
     }

@@ -254,10 +254,39 @@ static void free_list(cli_list *list, const cli_list *given) {
     *list = (cli_list){0};
 }
 
-bool settings_set_json(run_settings *settings, const char *key, json_t *value, json_t *kept,
-                       ingot_error *error) {
+static const cli_option *option_of(const char *key) {
     const cli_option *option = cli_find_option(request_table, key);
-    if (!option) option = cli_find_option(sampling_table, key);
+    return option ? option : cli_find_option(sampling_table, key);
+}
+
+/* An option has several names, and a record must not give it two values. */
+static bool check_synonyms(json_t *fields, const char *key, ingot_error *error) {
+    const json_t *value = json_object_get(fields, key);
+    const char *other;
+    json_t *other_value;
+    json_object_foreach(fields, other, other_value) {
+        if (!strcmp(other, key)) break;
+        const cli_option *option = option_of(other);
+        if (!option || option->target != option_of(key)->target || json_is_null(other_value) ||
+            json_equal(value, other_value)) {
+            continue;
+        }
+        const bool is_length = option->target == SETTING(max_tokens);
+        return FAIL(error, "'%s' and '%s' are one option, with two values%s", other, key,
+                    is_length ? "; 'count' asks for several completions" : "");
+    }
+    return true;
+}
+
+static bool takes_only_text(const cli_option *option) {
+    return option->kind == CLI_STRING && option->target != SETTING(seed) &&
+           option->target != SETTING(schema) && option->target != SETTING(variables);
+}
+
+bool settings_set_json(run_settings *settings, json_t *fields, const char *key, json_t *kept,
+                       ingot_error *error) {
+    json_t *value = json_object_get(fields, key);
+    const cli_option *option = option_of(key);
     if (!option) {
         const cli_program known = {.tables = {request_table, sampling_table}};
         const ingot_text nearest = cli_nearest_key(&known, key);
@@ -265,6 +294,10 @@ bool settings_set_json(run_settings *settings, const char *key, json_t *value, j
         return FAIL(error, "unknown key '%s'; did you mean '%.*s'?", key, TEXT_ARGS(nearest));
     }
     if (json_is_null(value)) return true;
+    if (!check_synonyms(fields, key, error)) return false;
+    if (takes_only_text(option) && !json_is_string(value)) {
+        return FAIL(error, "%s: expected a string", key);
+    }
 
     /* The same option, aimed at this copy of the settings. */
     cli_option aimed = *option;

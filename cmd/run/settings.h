@@ -33,9 +33,9 @@ bool settings_check(const run_settings *settings, ingot_error *error);
 uint64_t settings_seed(const run_settings *settings);
 ingot_logit_bias settings_bias(const run_settings *settings, size_t index);
 
-/* Sets one key of a batch record in `settings`, which then points into `value` and into strings
- * that are added to the array `kept`. */
-bool settings_set_json(run_settings *settings, const char *key, json_t *value, json_t *kept,
+/* Sets one key of a batch record's `fields` in `settings`, which then points into them and into
+ * strings that are added to the array `kept`. */
+bool settings_set_json(run_settings *settings, json_t *fields, const char *key, json_t *kept,
                        ingot_error *error);
 /* Frees the lists that settings_set_json made in a copy of given_settings. */
 void settings_free(run_settings *settings);

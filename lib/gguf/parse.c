@@ -84,10 +84,11 @@ static bool read_elements(reader *in, ingot_gguf_value *value, int depth) {
         return FAIL(in->error, "key %.*s nests arrays past the limit of %d", TEXT_ARGS(value->key),
                     INGOT_GGUF_MAX_DEPTH);
     }
-    if (value->is_array &&
-        (!read_kind(in, value) ||
-         !read_count(in, "items in an array", INGOT_GGUF_MAX_ITEMS, &value->count))) {
-        return false;
+    if (value->is_array) {
+        if (!read_kind(in, value)) return false;
+        const size_t limit =
+            value->kind == INGOT_GGUF_ARRAY ? INGOT_GGUF_MAX_INNER : INGOT_GGUF_MAX_ITEMS;
+        if (!read_count(in, "items in an array", limit, &value->count)) return false;
     }
     value->data = in->file.data + in->at;
     for (size_t i = 0; value->kind == INGOT_GGUF_ARRAY && i < value->count; i++) {

@@ -11,6 +11,7 @@ enum {
     INGOT_GGUF_MAX_SHARDS = 1000,
     INGOT_GGUF_MAX_NAME = 1024,     /* bytes in a key or a tensor's name */
     INGOT_GGUF_MAX_ITEMS = 1 << 24, /* in one array */
+    INGOT_GGUF_MAX_INNER = 1 << 16, /* arrays in one array, which cost the most to read */
     INGOT_GGUF_MAX_DEPTH = 8,       /* of arrays within arrays */
     INGOT_GGUF_MAX_HEADER = 1 << 28 /* bytes before a shard's tensor data */
 };

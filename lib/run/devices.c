@@ -16,6 +16,7 @@ typedef struct {
 typedef struct {
     choice host, gpus[INGOT_MAX_DEVICES];
     int gpu_count;
+    bool names_host;
 } choices;
 
 int ingot_list_devices(ingot_device_info *devices, int capacity) {
@@ -39,11 +40,17 @@ static bool may_have_gpu(void) {
     return false;
 }
 
+static bool has_shares(const ingot_model_options *options) {
+    for (int i = 0; i < INGOT_MAX_DEVICES; i++) {
+        if (options->shares[i] > 0) return true;
+    }
+    return false;
+}
+
 /* The largest real GPU of the first backend that has one; or all of its GPUs, where the options
  * choose among several. */
 static void choose_automatically(const ingot_model_options *options, choices *chosen) {
-    bool wants_all = options->main_gpu > 0;
-    for (int i = 0; i < INGOT_MAX_DEVICES; i++) wants_all |= options->shares[i] > 0;
+    const bool wants_all = options->main_gpu > 0 || has_shares(options);
     for (const backend *const *entry = backend_registry; *entry && !chosen->gpu_count; entry++) {
         if (is_host(*entry)) continue;
         ingot_device_info found[INGOT_MAX_DEVICES];
@@ -77,7 +84,11 @@ static bool choose_by_name(ingot_text name, choices *chosen, ingot_error *error)
                     ingot_backend_names());
     }
     if (is_host(*entry) && !colon) {
+        if (chosen->names_host && chosen->host.backend != *entry) {
+            return FAIL(error, "device %.*s: name only one of ref and cpu", TEXT_ARGS(name));
+        }
         chosen->host.backend = *entry;
+        chosen->names_host = true;
         return true;
     }
     ingot_device_info found[INGOT_MAX_DEVICES];
@@ -106,9 +117,11 @@ static bool choose(const ingot_model_options *options, choices *chosen, ingot_er
         } while (*names++);
     }
     if (!chosen->gpu_count) {
-        if (options->gpu_layers > 0) {
-            warning_send(options->warnings, "no GPU is in use, so -ngl does nothing");
-        }
+        const char *idle = options->gpu_layers > 0 ? "-ngl"
+                           : has_shares(options)   ? "-ts"
+                           : options->main_gpu > 0 ? "-mg"
+                                                   : NULL;
+        if (idle) warning_send(options->warnings, "no GPU is in use, so %s does nothing", idle);
         return true;
     }
     if (options->main_gpu < 0 || options->main_gpu >= chosen->gpu_count) {

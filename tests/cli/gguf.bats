@@ -63,7 +63,7 @@ limited() (
 )
 
 @test "a file past a limit is refused quickly, in little memory" {
-    for name in array count depth header keys name shards string tensor; do
+    for name in array count depth header inner keys name shards string tensor; do
         refuses limit limited ingot-inspect "$ODD/huge-$name.gguf"
     done
 }

@@ -227,3 +227,18 @@ assert [entry["bytes"] for entry in record["logprobs"]] == [[0xF0], [0x9F]]'
     TOY=$TOY script -qec 'ingot-run "$TOY" -t 1 -p A --grammar "root ::= [\x1b] \"c\""' /dev/null |
         grep -qF '\x1bc'
 }
+
+@test "a likely mistake in the model's name, the devices or the text is named" {
+    mkdir folder && touch folder/config.json
+    exits_saying 1 'run ingot-convert on it' ingot-run folder Hi
+    exits_saying 1 'write hf:owner/repo' ingot-run owner/repo Hi
+    exits_saying 1 'No such file' ingot-run models/absent.gguf Hi
+    exits_saying 1 'only one of ref and cpu' ingot-run "$TOY" -p Hi --device ref,cpu
+    exits_saying 2 'auto stands alone' ingot-run "$TOY" -p Hi --device cpu,auto
+    exits_saying 2 'not both' toy -p Hi --print-prompt --json
+    exits_saying 0 '-ts does nothing' toy -p Hi -n 0 -ts 1,1
+    iconv -t UTF-16 <<<Hi >wide
+    exits_saying 0 'looks like UTF-16' toy -f wide -n 0
+    ingot-edit "$TOY" bos.gguf --set tokenizer.ggml.add_bos_token=true --set tokenizer.ggml.bos_token_id=0
+    TOY=bos.gguf exits_saying 0 'so it has two' toy --raw -p '<|endoftext|>Hi' -n 0
+}

@@ -209,3 +209,16 @@ END
     interleave out.[0-4] | cmp - <(toy --batch in)
     SLURM_PROCID=1 SLURM_NTASKS=5 exits_saying 1 'holds another shard' toy --batch in --shard auto -o out.0
 }
+
+@test "a record cannot give an option two values, or another type for a text" {
+    {
+        echo '{"prompt": "A", "n": 2, "max_tokens": 3}'
+        echo '{"prompt": "A", "n": 1, "temp": 0, "temperature": 1}'
+        echo '{"prompt": "A", "n": 1, "system": ["Be brief."]}'
+        echo '{"prompt": "A", "max_tokens": 2, "max_completion_tokens": 2, "n": null}'
+    } >records
+    run -3 toy --batch records -o out
+    mapfile -t lines < <(jq -r '.error // .completion_tokens' out)
+    [[ ${lines[0]} = *"'n' and 'max_tokens' are one option"*count* && ${lines[1]} = *'two values' ]]
+    [[ ${lines[2]} = *'system: expected a string' && ${lines[3]} = 2 ]]
+}

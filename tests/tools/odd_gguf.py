@@ -95,6 +95,7 @@ FILES = {
     ),
     "aligned-32": gguf([], [tensor(b"a", 1), tensor(b"b", 1, 32)], struct.pack("<f28xf", 3, 4)),
     "bad-bool": gguf([key(b"k", 7, b"\2")], []),
+    "huge-inner": gguf([key(b"k", 9, struct.pack("<IQ", 9, (1 << 16) + 1))], []),
     "huge-depth": gguf([key(b"k", 9, nested(9))], []),
     "huge-keys": counts(0, (1 << 14) + 1),
     "huge-count": counts((1 << 18) + 1, 0),
@@ -107,9 +108,9 @@ FILES = {
 for name, contents in FILES.items():
     Path(f"{name}.gguf").write_bytes(contents)
 
-# Zeros read as empty arrays, which take the most work for each byte. The file is sparse.
+# Two arrays of 128 MiB, in a sparse file.
 with open("huge-header.gguf", "wb") as sparse:
-    sparse.write(counts(0, 1) + key(b"k", 9, struct.pack("<IQIQ", 9, 2, 9, 1 << 24)))
-    sparse.seek(12 << 24, 1)
-    sparse.write(struct.pack("<IQ", 9, 1 << 24))
+    sparse.write(counts(0, 2) + key(b"k", 9, struct.pack("<IQ", 10, 1 << 24)))
+    sparse.seek(8 << 24, 1)
+    sparse.write(key(b"l", 9, struct.pack("<IQ", 10, 1 << 24)))
     sparse.truncate(1 << 29)
