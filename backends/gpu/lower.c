@@ -46,10 +46,8 @@ void gpu_lower_portably(gpu_lowering *lowering) {
                                                           [OP_CONV] = lower_conv,
                                                           [OP_DELTA] = lower_delta,
                                                           [OP_SCAN] = lower_scan,
-                                                          [OP_PICK] = lower_pick};
-    const op_kind kind = lowering->node->kind;
-    if (lowerings[kind])
-        lowerings[kind](lowering);
-    else
-        lowering->failed = !FAIL(lowering->error, "%s has no portable kernel", op_kind_name(kind));
+                                                          [OP_PICK] = lower_pick,
+                                                          [OP_MATMUL] = lower_matmul,
+                                                          [OP_EXPERTS] = lower_experts};
+    lowerings[lowering->node->kind](lowering);
 }

@@ -117,6 +117,30 @@ STRUCT(scan_arguments) {
     uint width, states, team, slot_floats;
 };
 
+#define PRODUCT_ROWS 4u /* of the matrix, for each team of multiply_items */
+#define TILE_ROWS 128u
+#define TILE_ITEMS 64u
+
+/* One matrix, or a stack, times items. An item is a row of the step or, with `routing`, one of its
+ * `used` experts; `sharing` items in turn have the same row of the source. A factor multiplies what
+ * the result holds, and is not activated.
+ *
+ * multiply_items has groups for items × runs of the matrix's rows × heads. multiply_tiles has tiles
+ * of items × tiles of rows × heads or experts. An expert's items are in its list: a count, and then
+ * their numbers. */
+STRUCT(product_arguments) {
+    address row_count, source, matrix, bias, scales, routing, lists, residual, result;
+    uint source_stride, source_head_stride, routing_stride, list_stride, residual_stride;
+    uint result_stride, rows, columns, row_bytes, used, sharing, team, act, is_factor;
+    float scale, softcap;
+};
+
+/* list_items has a group for each expert, and sum_experts for rows × runs of columns. */
+STRUCT(experts_arguments) {
+    address row_count, routing, lists, source, residual, result;
+    uint routing_stride, list_stride, residual_stride, used, width;
+};
+
 /* Words of the step and of its records, as in graph/step.h. */
 #define STEP_TOKEN_COUNT 0u
 #define STEP_OUTPUT_COUNT 1u

@@ -75,6 +75,10 @@ FUNCTION float4 add_scaled(float4 sum, float4 four, float factor) {
                        FMA(four.z, factor, sum.z), FMA(four.w, factor, sum.w));
 }
 
+FUNCTION float add_dot(float sum, float4 x, float4 y) {
+    return FMA(x.w, y.w, FMA(x.z, y.z, FMA(x.y, y.y, FMA(x.x, y.x, sum))));
+}
+
 FUNCTION float float_of_four(float4 four, uint i) {
     return i == 0u ? four.x : (i == 1u ? four.y : (i == 2u ? four.z : four.w));
 }

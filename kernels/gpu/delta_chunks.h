@@ -31,10 +31,6 @@ SHARED(float, chunk_factors, DELTA_CHUNK *FACTOR_STRIDE);
 SHARED(float, chunk_errors, DELTA_CHUNK *DELTA_CHUNK);
 SHARED(float, chunk_writes, DELTA_CHUNK *DELTA_CHUNK);
 
-FUNCTION float add_dot(float sum, float4 x, float4 y) {
-    return FMA(x.w, y.w, FMA(x.z, y.z, FMA(x.y, y.y, FMA(x.x, y.x, sum))));
-}
-
 FUNCTION float4 delta_four(delta_arguments a, address row, uint head, uint first) {
     return four_floats(delta_column(a, row, head, first), delta_column(a, row, head, first + 1u),
                        delta_column(a, row, head, first + 2u),

@@ -22,12 +22,16 @@
     X(scan_tokens, scan_arguments, scan)
 
 /* Products in the file's layout, and what only they need. */
-#define PRODUCT_KERNELS(X)
+#define PRODUCT_KERNELS(X) \
+    X(list_items, experts_arguments, experts) \
+    X(sum_experts, experts_arguments, experts)
 
 /* Each is made for every type of weight. */
 #define TYPED_ROW_KERNELS(X) \
     X(embed_rows, embed_arguments, embed)
-#define TYPED_PRODUCT_KERNELS(X)
+#define TYPED_PRODUCT_KERNELS(X) \
+    X(multiply_items, product_arguments, multiply) \
+    X(multiply_tiles, product_arguments, multiply)
 #define TYPED_KERNELS(X) TYPED_ROW_KERNELS(X) TYPED_PRODUCT_KERNELS(X)
 
 /* Every type of weight, in the form of BLOCK_TYPES. */
