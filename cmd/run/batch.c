@@ -132,11 +132,13 @@ static void answer_if_finished(batch *run, entry *item) {
         run->prompt_tokens += task->prompt.count;
         run->reused_tokens += (uint64_t)completion->reused_tokens;
         run->incomplete += completion->breaks_grammar;
-        if (completion->breaks_grammar && item->record.format == RECORD_TEXT) {
-            cli_warn("%s: line %" PRIu64 ": the answer was cut short of its grammar or schema",
-                     run->reader.name, item->record.line_number);
-            item->has_failed = true;
-        }
+        /* JSON says these things itself. */
+        if (item->record.format != RECORD_TEXT) continue;
+        char place[PATH_MAX];
+        snprintf(place, sizeof place, "%s: line %" PRIu64 ": ", run->reader.name,
+                 item->record.line_number);
+        task_warn_if_cut(task, item->finished, place);
+        item->has_failed |= completion->breaks_grammar;
     }
     record_append_answer(&item->record, run->context.engine, run->json_flags, &item->lines);
 }
@@ -210,6 +212,11 @@ static int report(const batch *run, double seconds) {
                  " answers were cut short of their grammar or schema, and are marked "
                  "\"incomplete\"",
                  run->incomplete);
+    }
+    if (!run->ordinal && run->context.engine->options->shard_count > 1) {
+        cli_warn(
+            "%s: is empty; each shard needs all of the input, and mpirun pipes it only to rank 0",
+            run->reader.name);
     }
     if (!run->failed) return EXIT_SUCCESS;
     cli_warn("%s: %" PRIu64 " of %" PRIu64 " lines failed", run->reader.name, run->failed,

@@ -42,16 +42,29 @@ static char *template_variables(const run_settings *settings, json_t *messages) 
     return text;
 }
 
-/* Some templates open a reasoning block whatever they are told. */
-static bool close_reasoning(rendered_prompt *prompt, ingot_error *error) {
-    const ingot_text closer =
-        ingot_open_reasoning_closer((ingot_text){prompt->text.data, prompt->text.size});
-    bool ok = !closer.size || (ingot_bytes_append(&prompt->text, closer.data, closer.size, error) &&
-                               ingot_bytes_append(&prompt->text, "\n\n", 2, error));
+static bool append_markup(rendered_prompt *prompt, ingot_text markup, ingot_error *error) {
+    bool ok = ingot_bytes_append(&prompt->text, markup.data, markup.size, error);
     while (ok && prompt->is_literal.size < prompt->text.size) {
         ok = ingot_bytes_append(&prompt->is_literal, "", 1, error);
     }
     return ok;
+}
+
+/* Some templates open a reasoning block whatever they are told. In gpt-oss's format the model opens
+ * a channel itself, which neither enable_thinking nor a constraint leaves room for. */
+static bool skip_to_answer(rendered_prompt *prompt, const run_settings *settings,
+                           ingot_error *error) {
+    const ingot_text text = {prompt->text.data, prompt->text.size};
+    const bool is_off = is_set_to(settings->reasoning, "off");
+    const ingot_text turn = ingot_text_of("<|end|><|start|>assistant");
+    if ((is_off || settings->grammar || settings->schema) && text.size >= turn.size &&
+        !memcmp(text.data + text.size - turn.size, turn.data, turn.size)) {
+        return append_markup(prompt, ingot_text_of("<|channel|>final<|message|>"), error);
+    }
+    const ingot_text closer = ingot_open_reasoning_closer(text);
+    return !is_off || !closer.size ||
+           (append_markup(prompt, closer, error) &&
+            append_markup(prompt, ingot_text_of("\n\n"), error));
 }
 
 static bool apply_template(run_engine *engine, const run_settings *settings, conversation said,
@@ -83,7 +96,7 @@ static bool apply_template(run_engine *engine, const run_settings *settings, con
         ingot_chat_render(engine->template, &request, &prompt->text, &prompt->is_literal, error);
     free(variables);
     free(messages);
-    return ok && (!is_set_to(settings->reasoning, "off") || close_reasoning(prompt, error));
+    return ok && skip_to_answer(prompt, settings, error);
 }
 
 bool prompt_render(run_engine *engine, const run_settings *settings, conversation said,

@@ -116,20 +116,6 @@ static void print_ending(const printer *out, const run_task *task, int index) {
     json_decref(timings);
 }
 
-static void warn_if_cut(const run_task *task, const ingot_completion *completion) {
-    const bool is_at_length = completion->finish == INGOT_FINISHED_LENGTH;
-    const bool is_full = is_at_length && (int)completion->tokens.count != task->request.max_tokens;
-    const char *cause = is_full ? "a full context (-c)" : is_at_length ? "-n" : "a stop text";
-    if (completion->breaks_grammar) {
-        cli_warn("the output is incomplete: %s cut it short of its %s", cause,
-                 task->settings.schema ? "schema" : "grammar");
-    } else if (is_at_length && completion->reasoning.size && !completion->text.size) {
-        cli_warn("there is no answer: %s stopped the model while it was reasoning", cause);
-    } else if (is_full) {
-        cli_warn("the output was stopped by %s", cause);
-    }
-}
-
 bool stream_completion(run_engine *engine, run_task *task, int index, ingot_error *error) {
     if (!task_submit(task, engine, error)) return false;
     printer out = {engine, task->completions[index], isatty(STDOUT_FILENO), 0, 0, 0, false};
@@ -145,7 +131,7 @@ bool stream_completion(run_engine *engine, run_task *task, int index, ingot_erro
     cli_erase_bar();
     print_news(&out);
     print_ending(&out, task, index);
-    if (completion->finish != INGOT_FINISHED_ERROR) warn_if_cut(task, completion);
+    if (completion->finish != INGOT_FINISHED_ERROR) task_warn_if_cut(task, index, "");
     return completion->finish != INGOT_FINISHED_ERROR ||
            FAIL(error, "%s", completion->error.message);
 }

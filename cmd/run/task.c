@@ -76,6 +76,24 @@ bool task_submit(run_task *task, run_engine *engine, ingot_error *error) {
     return true;
 }
 
+void task_warn_if_cut(const run_task *task, int index, const char *place) {
+    const ingot_completion *completion = task->completions[index];
+    const bool is_at_length = completion->finish == INGOT_FINISHED_LENGTH;
+    const bool is_full = is_at_length && (int)completion->tokens.count != task->request.max_tokens;
+    const char *cause = is_full ? "a full context (-c)" : is_at_length ? "-n" : "a stop text";
+    const bool has_only_reasoning = completion->reasoning.size && !completion->text.size;
+    if (completion->breaks_grammar) {
+        cli_warn("%sthe output is incomplete: %s cut it short of its %s", place, cause,
+                 task->settings.schema ? "schema" : "grammar");
+    } else if (has_only_reasoning && is_at_length) {
+        cli_warn("%sthere is no answer: %s stopped the model while it was reasoning", place, cause);
+    } else if (has_only_reasoning && completion->finish) {
+        cli_warn("%sthere is no answer, only reasoning, which --json shows", place);
+    } else if (is_full) {
+        cli_warn("%sthe output was stopped by %s", place, cause);
+    }
+}
+
 void task_free(run_task *task) {
     for (int i = 0; i < task->submitted; i++) ingot_completion_free(task->completions[i]);
     if (task->grammar) task->grammar->users--;

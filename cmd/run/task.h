@@ -22,6 +22,8 @@ bool task_set_prompt(run_task *task, run_engine *engine, conversation said, ingo
 bool task_prepare(run_task *task, run_engine *engine, uint64_t seed, ingot_error *error);
 /* Submits further completions, while the engine has use for them. */
 bool task_submit(run_task *task, run_engine *engine, ingot_error *error);
+/* Warns where a completion ended sooner than the user can have meant. `place` opens the message. */
+void task_warn_if_cut(const run_task *task, int index, const char *place);
 void task_free(run_task *task);
 
 /* Dies if the command line's own settings can serve no prompt, as with a bad schema. Returns the

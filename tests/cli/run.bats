@@ -113,6 +113,17 @@ assert [entry["bytes"] for entry in record["logprobs"]] == [[0xF0], [0x9F]]'
     think --reasoning-format none | grep -qF "$(jq -r .reasoning json)"
     [ "$(think --reasoning off --print-prompt)" = 'AndFalse<think></think>' ]
     think --reasoning off --json | jq -e '.text != "" and .reasoning == ""'
+    think --lines <<<'God' 2>&1 >/dev/null | grep -q 'line 1: there is no answer'
+    toy --chat-template-file thinks.jinja -p And -l 445+200 -l 2+100 --presence-penalty 150 2>errors >text
+    grep -q 'only reasoning' errors
+}
+
+@test "gpt-oss starts in its final channel with reasoning off, or under a constraint" {
+    echo '{{ messages[0].content }}<|end|><|start|>assistant' >harmony.jinja
+    harmony() { toy --chat-template-file harmony.jinja -p Hi --print-prompt "$@"; }
+    [ "$(harmony)" = 'Hi<|end|><|start|>assistant' ]
+    [ "$(harmony --reasoning off)" = "$(harmony)<|channel|>final<|message|>" ]
+    [ "$(harmony -j '{}')" = "$(harmony --reasoning off)" ]
 }
 
 @test "speculation changes the speed only" {

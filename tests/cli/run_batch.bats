@@ -222,3 +222,7 @@ END
     [[ ${lines[0]} = *"'n' and 'max_tokens' are one option"*count* && ${lines[1]} = *'two values' ]]
     [[ ${lines[2]} = *'system: expected a string' && ${lines[3]} = 2 ]]
 }
+
+@test "a shard that is given no input says so" {
+    exits_saying 0 'only to rank 0' toy --lines --shard 1/2 </dev/null
+}
