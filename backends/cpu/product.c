@@ -26,7 +26,8 @@ const product_input *inputs_add(cpu_worker *worker, input_set *inputs, const wei
     const panel_format *format = &((const cpu_matrix *)matrix->resident)->format;
     product_input *form = inputs->forms;
     for (; form < inputs->forms + inputs->form_count; form++)
-        if (form->format->group == format->group && form->format->offset == format->offset)
+        if (form->format->group == format->group && form->format->offset == format->offset &&
+ form->format->input_limit == format->input_limit)
             return form;
     inputs->form_count++;
     *form = (product_input){.format = format, .planes = is_fine && format->group ? 2 : 1};

@@ -7,7 +7,7 @@
 #include "cpu/kernels.h"
 
 extern const cpu_kernels generic_kernels, avx2_kernels, avxvnni_kernels, avx512_kernels,
-    avx512vnni_kernels, dotprod_kernels, i8mm_kernels;
+    avx512vnni_kernels, zen4_kernels, dotprod_kernels, i8mm_kernels;
 
 static bool always(void) { return true; }
 
@@ -16,6 +16,7 @@ static bool always(void) { return true; }
 #define has_avxvnni always
 #define has_avx512 always
 #define has_avx512vnni always
+#define is_zen4 always
 #elif defined(__x86_64__)
 #include <cpuid.h>
 
@@ -39,6 +40,7 @@ static bool has_avx512(void) {
 }
 
 static bool has_avx512vnni(void) { return has_avx512() && __builtin_cpu_supports("avx512vnni"); }
+static bool is_zen4(void) { return has_avx512vnni() && __builtin_cpu_is("amd"); }
 #elif defined(__aarch64__)
 #include <sys/auxv.h>
 
@@ -54,6 +56,7 @@ static const struct {
 #if defined(__x86_64__)
     {&avx2_kernels, has_avx2},     {&avxvnni_kernels, has_avxvnni},
     {&avx512_kernels, has_avx512}, {&avx512vnni_kernels, has_avx512vnni},
+    {&zen4_kernels, is_zen4},
 #elif defined(__aarch64__)
     {&dotprod_kernels, has_dotprod},
     {&i8mm_kernels, has_i8mm},

@@ -94,6 +94,7 @@ typedef struct {
     const char *name;
     int panel_rows;
     bool signed_levels; /* levels that would pass 127 are stored signed, with no offset */
+    bool pairs_products; /* see common/paired.h */
 
     /* Rounds a row to input for `format`, and returns its scale. `values` has zeros up to a
      * multiple of ROUNDING_SLACK. `lost`, which may be `values` or NULL, gets what rounding lost.

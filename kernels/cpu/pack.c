@@ -42,10 +42,10 @@ static const recipe recipes[INGOT_TYPE_LIMIT] = {
     [INGOT_IQ2_XXS] = {CODE_3_TABLE,    FLOAT_32,    256, 6,   0,  43, 43, 4, IQ2_VALUES},
     [INGOT_IQ2_XS]  = {CODE_3_TABLE,    FLOAT_32,    256, 6,   0,  43, 43, 4, IQ2_VALUES},
     [INGOT_IQ2_S]   = {CODE_3_TABLE,    FLOAT_32,    256, 6,   0,  43, 43, 4, IQ2_VALUES},
-    [INGOT_IQ3_XXS] = {CODE_4_TABLE,    FLOAT_32,    256, 8,   0,  62, 62, 3, IQ3_XXS_VALUES},
+    [INGOT_IQ3_XXS] = {CODE_4_WIDE,     FLOAT_32,    256, 8,   0,  62, 62, 3, IQ3_XXS_VALUES},
     [INGOT_IQ3_S]   = {CODE_4_TABLE,    FLOAT_16,    256, 8,   0,  15, 15, 1, IQ3_S_VALUES},
-    [INGOT_IQ4_NL]  = {CODE_4_TABLE,    FLOAT_16,     32, 0,   0, 127,  0, 0, IQ4_VALUES},
-    [INGOT_IQ4_XS]  = {CODE_4_TABLE,    FLOAT_16,    256, 8,  32, 127,  0, 0, IQ4_VALUES},
+    [INGOT_IQ4_NL]  = {CODE_4_WIDE,     FLOAT_16,     32, 0,   0, 127,  0, 0, IQ4_VALUES},
+    [INGOT_IQ4_XS]  = {CODE_4_WIDE,     FLOAT_16,    256, 8,  32, 127,  0, 0, IQ4_VALUES},
     [INGOT_MXFP4]   = {CODE_4_TABLE,    FLOAT_BRAIN,  32, 0,   0,  12,  0, 0, FP4_VALUES},
     [INGOT_NVFP4]   = {CODE_4_TABLE_16, FLOAT_BRAIN,  16, 0,   0,  12,  0, 0, FP4_VALUES},
     [INGOT_TQ1_0]   = {CODE_2,          FLOAT_16,    256, 0,   0,   1,  0, 0, {0}},
@@ -55,10 +55,9 @@ static const recipe recipes[INGOT_TYPE_LIMIT] = {
 };
 /* clang-format on */
 
-#define CODING_ENTRY(name, bits, group, has_table) [name] = {bits, group, has_table},
+#define CODING_ENTRY(name, bits, group, level_bits) [name] = {bits, group, level_bits},
 static const struct {
-    int bits, group;
-    bool has_table;
+    int bits, group, level_bits;
 } codings[] = {CODINGS(CODING_ENTRY)};
 
 /* Keeps what a row needs of its piece `index`. It has `units` units in this chunk. */
@@ -123,11 +122,14 @@ bool pack_format(const cpu_kernels *kernels, ingot_type type, panel_format *form
                        .offset = kernels->signed_levels && known->offset > 63 ? 0 : known->offset,
                        .bits = codings[known->coding].bits,
                        .group = codings[known->coding].group};
-    format->has_table = codings[known->coding].has_table;
+    format->has_table = codings[known->coding].level_bits > format->bits;
     format->code_bias = format->has_table ? known->code_bias : format->offset;
     format->code_shift = known->code_shift;
     for (int code = 0; code < 16; code++)
         format->table[code] = known->values[code] + format->offset;
+    const int level_bits = codings[known->coding].level_bits;
+    const bool is_paired = kernels->pairs_products && can_pair(format->group, level_bits);
+    format->input_limit = is_paired ? 128 - (1 << level_bits) / 2 : 127;
     return true;
 }
 

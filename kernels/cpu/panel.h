@@ -29,21 +29,23 @@ enum {
     FLOAT_STRIDE = CHUNK_COLUMNS + 16 /* of rows of float input, which must not share cache sets */
 };
 
-/* X(name, bits of a code, columns that share a scale, whether codes index a table) */
+/* X(name, bits of a code, columns that share a scale, bits of a level).
+ * Codes that are narrower than their levels index a table. */
 /* clang-format off */
 #define CODINGS(X) \
-    X(CODE_2,          2, 16, false) \
-    X(CODE_3,          3, 16, false) \
-    X(CODE_3_TABLE,    3, 16, true)  \
-    X(CODE_4,          4, 32, false) \
-    X(CODE_4_TABLE,    4, 32, true)  \
-    X(CODE_4_TABLE_16, 4, 16, true)  \
-    X(CODE_5,          5, 32, false) \
-    X(CODE_6,          6, 16, false) \
-    X(CODE_8,          8, 32, false)
+    X(CODE_2,          2, 16, 2) \
+    X(CODE_3,          3, 16, 3) \
+    X(CODE_3_TABLE,    3, 16, 7) \
+    X(CODE_4,          4, 32, 4) \
+    X(CODE_4_TABLE,    4, 32, 5) \
+    X(CODE_4_TABLE_16, 4, 16, 5) \
+    X(CODE_4_WIDE,     4, 32, 8) \
+    X(CODE_5,          5, 32, 5) \
+    X(CODE_6,          6, 16, 6) \
+    X(CODE_8,          8, 32, 8)
 /* clang-format on */
 
-#define CODING_NAME(name, bits, group, has_table) name,
+#define CODING_NAME(name, bits, group, level_bits) name,
 typedef enum { CODE_FLOAT, CODINGS(CODING_NAME) } panel_coding;
 #undef CODING_NAME
 
@@ -62,7 +64,13 @@ typedef struct {
     uint8_t table[16];
     int bits, group;           /* the coding's; 0 for CODE_FLOAT */
     int code_bias, code_shift; /* a code is (the unpacked value + code_bias) >> code_shift */
+    int input_limit;           /* of its bytes */
 } panel_format;
+
+/* Wider levels would leave input too little of a byte, and shorter groups gain nothing. */
+static inline bool can_pair(int group, int level_bits) {
+    return group == BLOCK_COLUMNS && level_bits <= 5;
+}
 
 enum { UNPACKED_HEAD_WORDS = 16, UNPACKED_FIELDS_AT = 32 };
 
@@ -93,9 +101,10 @@ static inline size_t chunk_bytes(const panel_format *format, int columns) {
  * That power costs no multiplication. A group's integer sum starts from the bits of a float whose
  * last place is worth the power, so subtracting that float converts and scales the sum, exactly. */
 typedef struct {
-    int32_t start;     /* the bits of `origin`, less the format's offset × the sum of the bytes */
-    float origin;      /* 1.5 × 2^23 × the power */
-    float negated_sum; /* of the bytes, times the power */
+    int32_t start;        /* the bits of `origin`, less the format's offset × the sum of the bytes */
+    float origin;         /* 1.5 × 2^23 × the power */
+    float negated_sum;    /* of the bytes, times the power */
+    int32_t paired_start; /* see common/paired.h */
 } input_term;
 
 /* `group` is 0 for floats. */

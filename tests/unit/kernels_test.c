@@ -1,5 +1,5 @@
 /* Checks each CPU kernel set against plain C in double precision, on random and extreme input.
- * With --time [SET], times the products instead.
+ * With --time [SET [TYPE...]], times the products instead.
  *
  * It uses no test library, so that a cross compiler alone can build it. */
 #include "cpu/kernels.h"
@@ -104,7 +104,7 @@ static void round_row(int row) {
         for (int i = first; i < first + BLOCK_COLUMNS; i++) peak = fmax(peak, fabsf(x[i]));
         for (int i = first; i < first + BLOCK_COLUMNS; i++) {
             const double rounded = (int8_t)chunk[i % CHUNK_COLUMNS] * power * job.scales[row];
-            expect_near(rounded, x[i], peak / 127, "rounding");
+            expect_near(rounded, x[i], peak / job.format.input_limit, "rounding");
             expect_near(lost[i], x[i] - rounded, peak * 1e-6, "what rounding lost");
             x[i] = (float)rounded;
         }
@@ -140,7 +140,7 @@ static bool choose_type(ingot_type type, int columns, int panel_rows, int rows) 
 }
 
 static void check_product(ingot_type type, pattern kind) {
-    if (!choose_type(type, 289, kernels->panel_rows - (kind == SATURATED ? 3 : 0), 19)) return;
+    if (!choose_type(type, 289, kernels->panel_rows - (kind == SATURATED ? 3 : 0), 23)) return;
     draw_weights(kind);
     for (int row = 0; row < job.rows; row++) draw_input(row, row % PATTERN_COUNT);
     multiply(0, job.rows, job.sums);
@@ -161,8 +161,8 @@ static void check_product(ingot_type type, pattern kind) {
         for (int i = 0; i < job.columns; i++)
             expect_near(weights[i], job.weights[r][i], 0, "a row read back");
     }
-    for (int rows = 1; rows <= 9; rows++) {
-        float few[9 * MAX_PANEL_ROWS];
+    for (int rows = 1; rows <= 11; rows++) {
+        float few[11 * MAX_PANEL_ROWS];
         multiply(rows, rows, few);
         expect(!memcmp(few, job.sums + rows * kernels->panel_rows,
                        sizeof(float) * rows * kernels->panel_rows),
@@ -408,7 +408,7 @@ static void check_set(void) {
 static double time_rows(int rows) {
     const int repeats = rows ? MOST_ROWS / rows : 2;
     double best = INFINITY;
-    for (int run = 0; run < 30; run++) {
+    for (int run = 0; run < 100; run++) {
         struct timespec start, end;
         clock_gettime(CLOCK_MONOTONIC, &start);
         for (int i = 0; i < repeats; i++) rows ? multiply(0, rows, job.sums) : pack_weights();
@@ -419,12 +419,18 @@ static double time_rows(int rows) {
     return (double)repeats * MAX_OF(rows, 1) * job.columns * job.panel_rows / best;
 }
 
-static void time_set(void) {
+static bool is_listed(const char *name, char **names) {
+    while (*names && strcmp(*names, name) != 0) names++;
+    return *names;
+}
+
+static void time_set(char **types) {
     static const int rows[] = {0, 1, 2, 4, 8, 16, 32, MOST_ROWS};
     printf("%s, G weights/s from cache\n%-8s   pack", kernels->name, "rows:");
     for (size_t i = 1; i < COUNT_OF(rows); i++) printf("%7d", rows[i]);
     for (ingot_type type = 0; type < INGOT_TYPE_LIMIT; type++) {
         if (!choose_type(type, MOST_COLUMNS, kernels->panel_rows, MOST_ROWS)) continue;
+        if (*types && !is_listed(subject, types)) continue;
         draw_weights(RANDOM);
         for (int row = 0; row < job.rows; row++) draw_input(row, RANDOM);
         printf("\n%-8s", subject);
@@ -439,7 +445,7 @@ int main(int argc, char **argv) {
     for (int index = 0; (kernels = cpu_kernels_at(index, &is_supported)); index++) {
         if (argc > 2 && strcmp(argv[2], kernels->name) != 0) continue;
         const int earlier = failures;
-        if (is_supported) is_timing ? time_set() : check_set();
+        if (is_supported) is_timing ? time_set(argv + MIN_OF(argc, 3)) : check_set();
         printf("%sok %d %s%s\n", failures > earlier ? "not " : "", index + 1, kernels->name,
                is_supported ? "" : " # SKIP not on this processor");
     }

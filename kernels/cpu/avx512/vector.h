@@ -1,6 +1,8 @@
 /* AVX-512 F, BW, DQ and VL, and VNNI if HAS_DOT is defined. */
 #define LANES 16
+#ifndef BLOCK_TILE_ROWS
 #define BLOCK_TILE_ROWS 6
+#endif
 #define FLOAT_TILE_ROWS 12
 
 #include "cpu/common/types.h"

@@ -1,18 +1,42 @@
-/* Products of block types. The first rows multiply codes as they are unpacked. If more rows follow,
- * those levels are kept, a byte for each weight. All run the same tile, so their results are equal.
- */
-#include "cpu/common/dot.h"
+/* Products of block types. A few rows multiply codes as they are unpacked. For more, a chunk is
+ * first expanded to a byte for each weight. Both ways give the same integer sums and then take the
+ * same steps in floats, so their results are equal. */
 #include "cpu/common/finish.h"
+#include "cpu/common/paired.h"
 
-enum { KEEPING_ROWS = MAX_OF(2, BLOCK_TILE_ROWS - 2) };
+enum { STREAMING_ROWS = MIN_OF(4, BLOCK_TILE_ROWS), MOST_STREAMED_ROWS = 2 * STREAMING_ROWS };
 
 INLINE const input_term *term_of(coding_traits coding, const uint8_t *input, int row, int group) {
     const void *terms = input + row * input_chunk_bytes(coding.group) + CHUNK_COLUMNS;
     return (const input_term *)terms + group;
 }
 
+/* Adds the products of one of block b's groups to `totals`. */
+INLINE void add_group(coding_traits coding, int rows, const open_chunk *chunk, int b, int half,
+                      const uint8_t *input, floats totals[][PANEL_VECTORS]) {
+    const int g = b * (BLOCK_COLUMNS / coding.group) + half;
+    words sums[BLOCK_TILE_ROWS][PANEL_VECTORS];
+#if PAIRS_PRODUCTS
+    if (is_paired(coding) && !coding.streams) {
+        EACH_CELL(rows) {
+sums[row][v] = splat_word(&term_of(coding, input, row, g)->paired_start) - chunk->surpluses[g][v];
+}
+        dot_pairs(coding, rows, chunk, b, input + b * BLOCK_COLUMNS, sums);
+    } else
+#endif
+    {
+        EACH_CELL(rows) sums[row][v] = splat_word(&term_of(coding, input, row, g)->start);
+        dot_group(coding, rows, chunk, b, 4 * half, input + b * BLOCK_COLUMNS, sums);
+    }
+    EACH_CELL(rows) {
+        floats sum = (floats)sums[row][v] - term_of(coding, input, row, g)->origin;
+        totals[row][v] = multiply_add(sum, chunk->scales[g][v], totals[row][v]);
+        PIN(totals[row][v]);
+    }
+}
+
 /* Adds one chunk's products with `rows` rows of input to `out`. */
-INLINE void block_tile(coding_traits coding, int rows, open_chunk *chunk, const uint8_t *input,
+INLINE void block_tile(coding_traits coding, int rows, const open_chunk *chunk, const uint8_t *input,
                        float *out) {
     const int tile_bytes = rows * (int)input_chunk_bytes(coding.group);
     const int input_share = tile_bytes / (CHUNK_COLUMNS / BLOCK_COLUMNS);
@@ -28,14 +52,7 @@ INLINE void block_tile(coding_traits coding, int rows, open_chunk *chunk, const 
             if (rows == BLOCK_TILE_ROWS) fetch(input + b * input_share, 2 * tile_bytes + at);
         }
         UNROLLED for (int half = 0; half < groups; half++) {
-            const int g = b * groups + half;
-            words sums[BLOCK_TILE_ROWS][PANEL_VECTORS];
-            EACH_CELL(rows) sums[row][v] = splat_word(&term_of(coding, input, row, g)->start);
-            dot_group(coding, rows, chunk, b, 4 * half, input + b * BLOCK_COLUMNS, sums);
-            EACH_CELL(rows) {
-                floats sum = (floats)sums[row][v] - term_of(coding, input, row, g)->origin;
-                totals[row][v] = multiply_add(sum, chunk->scales[g][v], totals[row][v]);
-            }
+            add_group(coding, rows, chunk, b, half, input, totals);
         }
     }
     for (int g = 0; chunk->has_mins && g < chunk->blocks * groups; g++) {
@@ -68,12 +85,31 @@ INLINE void next_tile(coding_traits coding, int rows, chunk_product *job) {
     job->row = row + rows;
 }
 
-/* The remaining rows against the kept levels, fetching the next chunk a little at a time. */
+/* Unpacks the chunk's codes, and makes it read the levels in their place. */
+INLINE void expand(coding_traits coding, const panel_format *format, open_chunk *chunk) {
+    const int count = coding.group / 4, groups = BLOCK_COLUMNS / coding.group;
+    (void)format;
+    for (int b = 0; b < chunk->blocks; b++) {
+        EACH_CELL(groups) {
+            const int g = b * groups + row;
+            words levels[BLOCK_WORDS];
+            UNROLLED for (int j = 0; j < count; j++) {
+                levels[j] = load_levels(coding, chunk, b, v, row * count + j);
+            }
+#if PAIRS_PRODUCTS
+            if (is_paired(coding)) chunk->surpluses[g][v] = pair_levels(format, levels);
+#endif
+            UNROLLED for (int j = 0; j < count; j++) chunk->expanded[g * count + j][v] = levels[j];
+        }
+    }
+    chunk->codes = (const uint8_t *)chunk->expanded;
+}
+
+/* All rows against expanded levels, fetching the next chunk a little at a time. */
 INLINE void expanded_tiles(int group, int level_bits, chunk_product *job) {
     const coding_traits coding = {.bits = 8, .group = group, .level_bits = level_bits};
     const size_t share = job->next_bytes / DIVIDE_UP(job->rows, BLOCK_TILE_ROWS);
     size_t fetched = 0, due = 0;
-    job->chunk.codes = (const uint8_t *)job->chunk.expanded;
     while (job->row + BLOCK_TILE_ROWS <= job->rows) {
         for (due += share; fetched < due; fetched += LINE_BYTES)
             fetch(job->next, (ptrdiff_t)fetched);
@@ -94,23 +130,21 @@ typedef void expanded_kernel(chunk_product *job);
     }
 EXPANDED_KERNEL(16, 4)
 EXPANDED_KERNEL(16, 6)
-EXPANDED_KERNEL(16, 8)
+EXPANDED_KERNEL(16, 7)
 EXPANDED_KERNEL(32, 4)
 EXPANDED_KERNEL(32, 5)
 EXPANDED_KERNEL(32, 8)
 
 INLINE expanded_kernel *expanded_kernel_for(coding_traits coding) {
 #ifdef HAS_DOT
-    coding.level_bits = 8;
+    coding.level_bits = is_paired(coding) ? 4 : 8;
 #endif
-    if (coding.level_bits == 8) return coding.group == 16 ? expanded_16_8 : expanded_32_8;
+    if (coding.level_bits > 6) return coding.group == 16 ? expanded_16_7 : expanded_32_8;
     if (coding.level_bits > 4) return coding.group == 16 ? expanded_16_6 : expanded_32_5;
     return coding.group == 16 ? expanded_16_4 : expanded_32_4;
 }
 
 INLINE void multiply_coding(coding_traits coding, const panel_product *product) {
-    coding_traits keeping = coding;
-    keeping.keeps = true;
     chunk_product job; /* too large to clear */
     job.input = product->input, job.sums = product->sums, job.rows = product->rows;
     job.next = product->panel;
@@ -121,27 +155,26 @@ INLINE void multiply_coding(coding_traits coding, const panel_product *product) 
         job.next_bytes = (size_t)(job.next - head);
         job.finish = left <= CHUNK_COLUMNS ? product->finish : NULL;
         job.row = 0;
-        if (job.rows >= KEEPING_ROWS) {
-            next_tile(keeping, KEEPING_ROWS, &job);
-            if (job.row < job.rows) expanded_kernel_for(coding)(&job);
+        if (job.rows > MOST_STREAMED_ROWS) {
+            if (coding.bits < 8) expand(coding, product->format, &job.chunk);
+            expanded_kernel_for(coding)(&job);
         } else {
-            if (KEEPING_ROWS > 2 && job.rows >= 2) next_tile(coding, 2, &job);
+            while (job.row + STREAMING_ROWS <= job.rows) next_tile(coding, STREAMING_ROWS, &job);
+            if (STREAMING_ROWS > 2 && job.row + 2 <= job.rows) next_tile(coding, 2, &job);
             if (job.row < job.rows) next_tile(coding, 1, &job);
         }
         if (left > CHUNK_COLUMNS) job.input += product->input_stride;
     }
 }
 
-#define CODING_KERNEL(name, bits, group, has_table)                                       \
-    static void multiply_##name(const panel_product *product) {                           \
-        const int level_bits = (has_table) ? 8 : (bits);                                  \
-        multiply_coding((coding_traits){bits, group, has_table, level_bits, true, false}, \
-                        product);                                                         \
+#define CODING_KERNEL(name, bits, group, level_bits) \
+    static void multiply_##name(const panel_product *product) { \
+        multiply_coding((coding_traits){bits, group, (level_bits) > (bits), level_bits, true}, product); \
     }
 CODINGS(CODING_KERNEL)
 
 static void multiply_blocks(const panel_product *product) {
-#define CODING_ENTRY(name, bits, group, has_table) [name] = multiply_##name,
+#define CODING_ENTRY(name, bits, group, level_bits) [name] = multiply_##name,
     static void (*const kernels[])(const panel_product *) = {CODINGS(CODING_ENTRY)};
     for (int at = 0; at < product->rows * PANEL_ROWS; at += LANES)
         store(product->sums + at, splat(0));

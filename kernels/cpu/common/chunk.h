@@ -10,12 +10,12 @@ typedef struct {
     bool has_table;
     int level_bits; /* a bound on the levels */
     bool streams;   /* the codes come from memory */
-    bool keeps;     /* the levels are stored in `expanded` as they are unpacked */
 } coding_traits;
 
 typedef struct {
     floats scales[MAX_GROUPS][PANEL_VECTORS], mins[MAX_GROUPS][PANEL_VECTORS];
-    words expanded[CHUNK_COLUMNS / 4][PANEL_VECTORS]; /* the levels, if a tile has kept them */
+    words expanded[CHUNK_COLUMNS / 4][PANEL_VECTORS]; /* the levels, for many rows to share */
+    words surpluses[CHUNK_COLUMNS / BLOCK_COLUMNS][PANEL_VECTORS];       /* see paired.h */
     const uint8_t *codes, *table;
     int blocks;
     bool has_mins;
@@ -60,12 +60,11 @@ INLINE words load_word(const uint8_t *planes, int bits, int j) {
     return word;
 }
 
-INLINE words load_levels(coding_traits coding, open_chunk *chunk, int block, int vector, int j) {
+INLINE words load_levels(coding_traits coding, const open_chunk *chunk, int block, int vector,
+                         int j) {
     const uint8_t *planes = chunk->codes + block * coding.bits * PLANE_BYTES;
-    words levels = load_word(planes + vector * VECTOR_BYTES, coding.bits, j);
-    if (coding.has_table) levels = look_up(chunk->table, levels);
-    if (coding.keeps) chunk->expanded[block * BLOCK_WORDS + j][vector] = levels;
-    return levels;
+    const words codes = load_word(planes + vector * VECTOR_BYTES, coding.bits, j);
+    return coding.has_table ? look_up(chunk->table, codes) : codes;
 }
 
 /* Four groups' fields times their unit. */

@@ -1,5 +1,8 @@
 /* dot_group adds the products of a block's words [first, first + group / 4) to `sums`, in whichever
  * way the instruction set has. The sums are exact, so all ways agree. */
+#ifndef INGOT_KERNELS_CPU_DOT_H
+#define INGOT_KERNELS_CPU_DOT_H
+
 #include "cpu/common/chunk.h"
 
 /* Keeps the compiler from gathering a tile's loads or products up front, and then spilling them. */
@@ -13,7 +16,7 @@
 
 #if defined(HAS_SQUARE_DOT)
 /* A square is two rows of input by two rows of the panel. An odd row of input is taken twice. */
-INLINE void dot_group(coding_traits coding, int rows, open_chunk *chunk, int block, int first,
+INLINE void dot_group(coding_traits coding, int rows, const open_chunk *chunk, int block, int first,
                       const uint8_t *input, words sums[][PANEL_VECTORS]) {
     const size_t row_bytes = input_chunk_bytes(coding.group);
     words squares[BLOCK_TILE_ROWS][PANEL_VECTORS];
@@ -33,7 +36,7 @@ INLINE void dot_group(coding_traits coding, int rows, open_chunk *chunk, int blo
     EACH_CELL(rows) sums[row][v] = join_halves(squares[row & ~1][v], squares[row | 1][v], row % 2);
 }
 #elif defined(HAS_PAIR_DOT)
-INLINE void dot_group(coding_traits coding, int rows, open_chunk *chunk, int block, int first,
+INLINE void dot_group(coding_traits coding, int rows, const open_chunk *chunk, int block, int first,
                       const uint8_t *input, words sums[][PANEL_VECTORS]) {
     UNROLLED for (int j = first; j < first + coding.group / 4; j += 2) {
         words levels[2][PANEL_VECTORS];
@@ -46,7 +49,7 @@ INLINE void dot_group(coding_traits coding, int rows, open_chunk *chunk, int blo
     }
 }
 #elif defined(HAS_DOT)
-INLINE void dot_group(coding_traits coding, int rows, open_chunk *chunk, int block, int first,
+INLINE void dot_group(coding_traits coding, int rows, const open_chunk *chunk, int block, int first,
                       const uint8_t *input, words sums[][PANEL_VECTORS]) {
     UNROLLED for (int j = first; j < first + coding.group / 4; j++) {
         words levels[PANEL_VECTORS];
@@ -61,7 +64,7 @@ INLINE void dot_group(coding_traits coding, int rows, open_chunk *chunk, int blo
 #else
 /* Through 16-bit sums, which hold 2^(7 - level_bits) pairs of products. Levels of eight
  * bits would overflow a single pair, so they go a nibble at a time. */
-INLINE void dot_group(coding_traits coding, int rows, open_chunk *chunk, int block, int first,
+INLINE void dot_group(coding_traits coding, int rows, const open_chunk *chunk, int block, int first,
                       const uint8_t *input, words sums[][PANEL_VECTORS]) {
     const int passes = coding.level_bits == 8 ? 2 : 1, count = coding.group / 4;
     const int run = passes == 2 ? count : MIN_OF(count, 128 >> coding.level_bits);
@@ -83,4 +86,6 @@ INLINE void dot_group(coding_traits coding, int rows, open_chunk *chunk, int blo
         }
     }
 }
+#endif
+
 #endif

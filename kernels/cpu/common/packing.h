@@ -2,7 +2,6 @@
 #include "cpu/common/chunk.h"
 #include "cpu/common/rows.h"
 
-typedef uint8_t octets __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint16_t half_shorts __attribute__((vector_size(2 * LANES)));
 
 /* Runs a statement with `bits`, the format's, as a constant. */

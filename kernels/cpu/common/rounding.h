@@ -1,5 +1,5 @@
 /* Rounding a row of activations to the input of block products. See panel.h. */
-#include "cpu/common/vector.h"
+#include "cpu/common/paired.h"
 
 enum {
     BLOCK_VECTORS = BLOCK_COLUMNS / LANES,
@@ -19,8 +19,8 @@ static float row_peak(const float *values, int columns) {
     return fold(FOLD_LARGEST, larger(peaks[0], peaks[1])) + fold(FOLD_SUM, zeros[0] + zeros[1]);
 }
 
-/* For each block of a batch, the least power of two that brings it within ±127. */
-INLINE floats block_powers(const float *values, float inverse) {
+/* For each block of a batch, the least power of two that brings it within the limit. */
+INLINE floats block_powers(const panel_format *format, const float *values, float inverse) {
     floats peaks[LANES];
     UNROLLED for (int block = 0; block < LANES; block++) {
         peaks[block] = splat(0);
@@ -29,50 +29,76 @@ INLINE floats block_powers(const float *values, float inverse) {
             peaks[block] = larger(peaks[block], magnitude(x));
         }
     }
-    floats needed = fold_each(FOLD_LARGEST, peaks) * (inverse / 127.49f);
+    floats needed = fold_each(FOLD_LARGEST, peaks) * (inverse / ((float)format->input_limit + 0.49f));
     return (floats)(((words)larger(needed, splat(0x1p-40f)) + 0x007fffff) & 0x7f800000);
 }
 
-static void write_term(uint8_t *chunk, int index, int sum, float power, int offset) {
-    input_term term = {.origin = ROUNDER * power, .negated_sum = (float)-sum * power};
-    term.start = (int32_t)(float_to_bits(term.origin) - (uint32_t)(offset * sum));
-    memcpy(chunk + CHUNK_COLUMNS + index * sizeof term, &term, sizeof term);
+/* Integers for each half of each block of a batch, in lanes that are yet to be added up. */
+typedef struct {
+    floats sums[2][LANES], surpluses[LANES];
+} block_totals;
+
+INLINE void total_block(const panel_format *format, const words *codes, int block,
+                        block_totals *totals) {
+    words halves[2] = {0};
+    UNROLLED for (int i = 0; i < BLOCK_VECTORS; i++) halves[i * LANES / 16] += codes[i];
+    const bool is_whole = format->group == BLOCK_COLUMNS;
+    totals->sums[0][block] = (floats)(is_whole ? halves[0] + halves[1] : halves[0]);
+    totals->sums[1][block] = (floats)halves[1];
+#if PAIRS_PRODUCTS
+    totals->surpluses[block] = (floats)input_surplus(format, codes);
+#endif
 }
 
-static float round_input(const panel_format *format, const float *values, int columns, float *lost,
+/* The terms of one group of each block, in order. */
+INLINE void make_terms(const panel_format *format, block_totals *totals, int half, floats powers,
+                       input_term terms[LANES]) {
+    const words sums = (words)fold_each(FOLD_WORD_SUM, totals->sums[half]);
+    const words origins = (words)(powers * ROUNDER), starts = origins - sums * (uint32_t)format->offset;
+    const words paired = PAIRS_PRODUCTS && format->group == BLOCK_COLUMNS ? starts - (words)fold_each(FOLD_WORD_SUM, totals->surpluses) : starts;
+    const words negated = (words)(to_floats((ints)-sums) * powers);
+    const words a[2] = {zip_low(starts, negated), zip_high(starts, negated)};
+    const words b[2] = {zip_low(origins, paired), zip_high(origins, paired)};
+    UNROLLED for (int i = 0; i < 2; i++) {
+        store(terms + i * LANES / 2, (floats)zip_low(a[i], b[i]));
+        store(terms + i * LANES / 2 + LANES / 4, (floats)zip_high(a[i], b[i]));
+    }
+}
+
+static float round_input(const panel_format *shared, const float *values, int columns, float *lost,
                          uint8_t *input, size_t input_stride) {
+    const panel_format format = *shared;
     const float peak = row_peak(values, columns);
-    const float scale = peak < 1e-30f ? 0 : peak / 127, inverse = scale > 0 ? 1 / scale : 0;
+    const float scale = peak < 1e-30f ? 0 : peak / (float)format.input_limit;
+ const float inverse = scale > 0 ? 1 / scale : 0;
+    const int groups = BLOCK_COLUMNS / format.group;
     for (int first = 0; first < columns; first += BATCH_COLUMNS) {
         const int blocks = MIN_OF(BATCH_COLUMNS, columns - first) / BLOCK_COLUMNS;
-        const floats powers = block_powers(values + first, inverse), factors = inverse / powers;
-        floats sums[2][LANES] = {0}; /* of each half of each block, as integers */
+        const floats powers = block_powers(&format, values + first, inverse), factors = inverse / powers;
+        block_totals totals;
+        if (blocks < LANES) memset(&totals, 0, sizeof totals);
         for (int block = 0; block < blocks; block++) {
             const unsigned at = first + block * BLOCK_COLUMNS;
             uint8_t *bytes = input + at / CHUNK_COLUMNS * input_stride + at % CHUNK_COLUMNS;
+            words codes[BLOCK_VECTORS];
             UNROLLED for (int i = 0; i < BLOCK_VECTORS; i++) {
                 floats x = load(values + at + i * LANES);
                 floats rounded = multiply_add(x, splat(factors[block]), splat(ROUNDER));
-                words codes = (words)rounded - (words)splat(ROUNDER);
-                store_bytes(bytes + i * LANES, (ints)codes);
-                floats *sum = &sums[i * LANES / 16][block];
-                *sum = (floats)((words)*sum + codes);
+                codes[i] = (words)rounded - (words)splat(ROUNDER);
+                store_bytes(bytes + i * LANES, (ints)codes[i]);
                 if (lost)
                     store(lost + at + i * LANES, x - (rounded - ROUNDER) * (powers[block] * scale));
             }
+            total_block(&format, codes, block, &totals);
         }
-        const ints low = (ints)fold_each(FOLD_WORD_SUM, sums[0]) & -(scale > 0);
-        const ints high = (ints)fold_each(FOLD_WORD_SUM, sums[1]) & -(scale > 0);
-        for (int block = 0; block < blocks; block++) {
-            const unsigned at = first + block * BLOCK_COLUMNS;
-            uint8_t *chunk = input + at / CHUNK_COLUMNS * input_stride;
-            const int index = at % CHUNK_COLUMNS / BLOCK_COLUMNS;
-            const float power = scale > 0 ? powers[block] : 1;
-            if (format->group == BLOCK_COLUMNS) {
-                write_term(chunk, index, low[block] + high[block], power, format->offset);
-            } else {
-                write_term(chunk, 2 * index, low[block], power, format->offset);
-                write_term(chunk, 2 * index + 1, high[block], power, format->offset);
+        for (int half = 0; half < groups; half++) {
+            input_term terms[LANES];
+            make_terms(&format, &totals, half, powers, terms);
+            for (int block = 0; block < blocks; block++) {
+                const unsigned at = first + block * BLOCK_COLUMNS;
+                const size_t index = at % CHUNK_COLUMNS / BLOCK_COLUMNS * groups + half;
+                memcpy(input + at / CHUNK_COLUMNS * input_stride + CHUNK_COLUMNS +
+                           index * sizeof *terms, &terms[block], sizeof *terms);
             }
         }
     }

@@ -17,7 +17,7 @@ static void multiply(const panel_product *product) {
 #define KERNEL_SET(set_name)                                                                  \
     {                                                                                         \
         .name = (set_name), .panel_rows = PANEL_ROWS, .signed_levels = SIGNED_LEVELS,         \
-        .round_input = round_input, .multiply = multiply, .multiply_floats = multiply_floats, \
+        .pairs_products = PAIRS_PRODUCTS, .round_input = round_input, .multiply = multiply, .multiply_floats = multiply_floats, \
         .pack_blocks = pack_blocks, .pack_halves = pack_halves, .read_row = read_row,         \
         .share = share, .merge = merge, .transpose = transpose, .decode = decode,             \
         .to_halves = to_halves, .dot = dot, .largest = largest, .normalise = normalise,       \

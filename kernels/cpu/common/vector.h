@@ -8,6 +8,10 @@
 #include "base/memory.h"
 #include "cpu/kernels.h"
 
+#ifndef PAIRS_PRODUCTS
+#define PAIRS_PRODUCTS false
+#endif
+
 enum {
     PANEL_VECTORS = 2,
     PANEL_ROWS = PANEL_VECTORS * LANES,
