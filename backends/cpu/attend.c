@@ -1,4 +1,4 @@
-/* ATTEND, as two products of floats around a softmax.
+/* ATTEND, as two products around a softmax.
  *
  * A tile is some queries of one span that share a cache head, and reads that head once for all of
  * them. It takes the cache in segments that start at fixed positions. Each has a softmax of its
@@ -13,19 +13,21 @@ enum {
     TILE_QUERIES = 48,
     MOST_SPLIT_TOKENS = 8
 };
-_Static_assert(PAGE_TOKENS % SHARE_STEP == 0, "scores are padded to whole pages");
+_Static_assert((int)PAGE_TOKENS == SHARE_STEP, "the kernels take scores a page at a time");
 
 typedef struct {
     cpu_worker *worker;
     const op *node;
     const cache_binding *cache;
     cache_layout layout;
-    int group;         /* heads for each cache head */
-    int value_stride;  /* the value width, rounded up to whole panels */
-    float *queries;    /* [chunk][query][FLOAT_STRIDE] */
-    float *scores;     /* [query][FLOAT_STRIDE] */
+    int group;                 /* heads for each cache head */
+    int value_stride;          /* the value width, rounded up to whole panels */
+    float *queries;            /* [chunk][query][FLOAT_STRIDE] */
+    float *scores;             /* [query][FLOAT_STRIDE] */
     softmax_rows sum, segment; /* a row for each query */
-    float *decoded[2]; /* a page in floats: by token, and by column */
+    float *decoded[2];         /* a page in floats: by token, and by column */
+    /* For a cache of integers: by chunk and query, and by position in the segment. */
+    float *query_scales, *value_scales;
 } attention;
 
 typedef struct {
@@ -50,6 +52,7 @@ static int first_seen(const attention *work, int end) {
 /* Describes tile `index` of a cache head, and gathers its queries. */
 static void open_tile(const attention *work, int kv_head, int index, tile *out) {
     const ref_context *ref = &work->worker->ref;
+    const cpu_kernels *kernels = work->worker->kernels;
     const attend_op *attend = &work->node->attend;
     const step_header *step = ref->work->step;
     const step_span *span = step_spans(step);
@@ -69,9 +72,15 @@ static void open_tile(const attention *work, int kv_head, int index, tile *out) 
         if (i == 0) out->first = out->queries[i].first;
         const float *q = ref_head(ref, attend->q, row, head, width);
         for (int at = 0; at < width; at += CHUNK_COLUMNS) {
-            float *to = work->queries + (at / CHUNK_COLUMNS * TILE_QUERIES + i) * FLOAT_STRIDE;
-            work->worker->kernels->blend(q + at, attend->scale, NULL, 0, to,
-                                         MIN_OF(CHUNK_COLUMNS, width - at));
+            const int slot = at / CHUNK_COLUMNS * TILE_QUERIES + i;
+            const int count = MIN_OF(CHUNK_COLUMNS, width - at);
+            float *to = work->queries + slot * FLOAT_STRIDE;
+            if (work->layout.is_short)
+                work->query_scales[slot] =
+                    kernels->shorts->round(q + at, count, SHORT_PEAK, (int16_t *)to) *
+                    attend->scale;
+            else
+                kernels->blend(q + at, attend->scale, NULL, 0, to, count);
         }
     }
 }
@@ -102,20 +111,29 @@ static void score_page(const attention *work, const tile *part, int position, co
         keys = (const uint8_t *)work->decoded[1];
         kind = FLOAT_32;
     }
+    float key_scales[PAGE_TOKENS], *value_scales = work->value_scales + position % SEGMENT;
+    if (work->layout.is_short) {
+        kernels->shorts->read_scales(keys, key_scales, value_scales);
+        memset(value_scales + tokens, 0, (PAGE_TOKENS - tokens) * sizeof(float));
+        kind = SHORT_PAIRS;
+    }
     const size_t size = float_kind_bytes(kind);
+    const int span = work->layout.is_short ? 2 : 1; /* columns in one weight */
     for (int token = 0; token < tokens; token += kernels->panel_rows) {
         for (int at = 0; at < width; at += CHUNK_COLUMNS) {
             kernels->multiply_floats(&(float_product){
                 .kind = kind,
-                .weights = keys + (at * PAGE_TOKENS + token) * size,
+                .weights = keys + (at / span * PAGE_TOKENS + token) * size,
                 .weight_stride = PAGE_TOKENS * size,
-                .depth = MIN_OF(CHUNK_COLUMNS, width - at),
+                .depth = MIN_OF(CHUNK_COLUMNS, width - at) / span,
                 .input = work->queries + at / CHUNK_COLUMNS * TILE_QUERIES * FLOAT_STRIDE,
                 .rows = part->count,
                 .sums = work->scores + position % SEGMENT + token,
                 .sum_stride = FLOAT_STRIDE,
                 .accumulate = at > 0,
-                .ahead = (ptrdiff_t)((uintptr_t)next - (uintptr_t)keys)});
+                .ahead = (ptrdiff_t)((uintptr_t)next - (uintptr_t)keys),
+                .row_scales = work->query_scales + at / CHUNK_COLUMNS * TILE_QUERIES,
+                .lane_scales = key_scales + token});
         }
     }
 }
@@ -140,18 +158,26 @@ static void weigh_page(const attention *work, const tile *part, int position, bo
         row_bytes = work->value_stride * sizeof(float);
         kind = FLOAT_32;
     }
+    float *shares = work->scores + position % SEGMENT, share_scales[TILE_QUERIES];
+    if (work->layout.is_short) {
+        kernels->shorts->round_shares(shares, part->count, work->value_scales + position % SEGMENT,
+                                      share_scales);
+        row_bytes *= 2;
+        kind = SHORT_PAIRS;
+    }
     for (int at = 0; at < cache->value_width; at += kernels->panel_rows) {
         kernels->multiply_floats(
             &(float_product){.kind = kind,
                              .weights = values + at * float_kind_bytes(kind),
                              .weight_stride = row_bytes,
-                             .depth = tokens,
-                             .input = work->scores + position % SEGMENT,
+                             .depth = work->layout.is_short ? DIVIDE_UP(tokens, 2) : tokens,
+                             .input = shares,
                              .rows = part->count,
                              .sums = work->segment.values + at,
                              .sum_stride = work->value_stride,
                              .accumulate = accumulate,
-                             .ahead = (ptrdiff_t)((uintptr_t)next - (uintptr_t)values)});
+                             .ahead = (ptrdiff_t)((uintptr_t)next - (uintptr_t)values),
+                             .row_scales = share_scales});
     }
 }
 
@@ -280,6 +306,9 @@ void cpu_attend(cpu_worker *worker, const op *node) {
     const size_t tile_bytes = TILE_QUERIES * sizeof(float);
     work.queries = arena_take(&worker->own, DIVIDE_UP(cache->key_width, CHUNK_COLUMNS),
                               tile_bytes * FLOAT_STRIDE);
+    work.query_scales =
+        arena_take(&worker->own, DIVIDE_UP(cache->key_width, CHUNK_COLUMNS), tile_bytes);
+    work.value_scales = arena_take(&worker->own, SEGMENT, sizeof(float));
     work.scores = arena_take(&worker->own, FLOAT_STRIDE, tile_bytes);
     work.sum = take_rows(&worker->own, TILE_QUERIES, work.value_stride);
     work.segment = take_rows(&worker->own, TILE_QUERIES, work.value_stride);
@@ -291,7 +320,7 @@ void cpu_attend(cpu_worker *worker, const op *node) {
     const softmax_rows parts = take_rows(&worker->shared, entries, work.value_stride);
     if (worker->is_sizing) return;
 
-    work.layout = cache_layout_of(cache);
+    work.layout = cache_layout_of(worker->kernels, cache);
     int tiles = 0; /* for each cache head */
     for (int i = 0; i < plan->step->span_count; i++)
         tiles += span_tiles(&work, &step_spans(plan->step)[i]);

@@ -2,6 +2,7 @@
  */
 #include <string.h>
 
+#include "base/half.h"
 #include "cpu/cache.h"
 #include "quant/simple.h"
 
@@ -85,28 +86,60 @@ static void store_key(const store_work *work, const float *key, uint8_t *keys, i
     }
 }
 
+/* Returns the value's scale. */
+static float store_short_value(const store_work *work, const float *value, uint8_t *values,
+                               int token) {
+    const int width = work->cache->value_width;
+    int16_t rounded[OP_MAX_HEAD_WIDTH],
+        *out = (int16_t *)values + token / 2 * 2 * width + token % 2;
+    const float scale = work->worker->kernels->shorts->round(value, width, VALUE_PEAK, rounded);
+    for (int i = 0; i < width; i++) out[2 * i] = rounded[i];
+    return scale;
+}
+
+static void store_short_key(const store_work *work, const float *key, float value_scale,
+                            uint8_t *keys, int token) {
+    const int width = work->cache->key_width;
+    int16_t rounded[OP_MAX_HEAD_WIDTH];
+    const float scale = work->worker->kernels->shorts->round(key, width, SHORT_PEAK, rounded);
+    const uint32_t marks[2] = {float_to_bits(scale) >> 16, float_to_bits(value_scale) >> 16};
+    for (int i = 0; i < 2 * MARKED_PAIRS; i++) {
+        const int is_wrong = (int)((uint32_t)rounded[i] ^ marks[i % 2] >> i / 2) & 1;
+        const int towards = 2 * (key[i] > (float)rounded[i] * scale) - 1;
+        rounded[i] = (int16_t)(rounded[i] + is_wrong * towards);
+    }
+    for (int pair = 0; pair < width / 2; pair++)
+        memcpy(keys + 4 * (pair * PAGE_TOKENS + token), rounded + 2 * pair, 4);
+}
+
 static void store_head(const store_work *work, int row, int head) {
     const rope_store_op *store = &work->node->rope_store;
     const cache_binding *cache = work->cache;
     const cpu_worker *worker = work->worker;
     const int cell = step_tokens(worker->ref.work->step)[row].cells[cache->pool];
     uint8_t *values = cache_head(&work->layout, cell / PAGE_TOKENS, head);
-    float floats[OP_MAX_HEAD_WIDTH];
-    prepare_head(work, true, row, head, floats);
-    store_key(work, floats, values + work->layout.keys_at, cell % PAGE_TOKENS);
+    uint8_t *keys = values + work->layout.keys_at;
+    const int token = cell % PAGE_TOKENS;
+    float key[OP_MAX_HEAD_WIDTH], value[OP_MAX_HEAD_WIDTH];
+    prepare_head(work, true, row, head, key);
+    if (!work->layout.is_short) store_key(work, key, keys, token);
     if (cache->value_in_key) return;
     worker->kernels->normalise(&store->v_norm,
                                ref_head(&worker->ref, store->v, row, head, cache->value_width),
-                               floats, cache->value_width);
-    encode(worker->kernels, cache->value_type, floats,
-           values + cell % PAGE_TOKENS * work->layout.value_row_bytes, cache->value_width);
+                               value, cache->value_width);
+    if (work->layout.is_short) {
+        store_short_key(work, key, store_short_value(work, value, values, token), keys, token);
+        return;
+    }
+    encode(worker->kernels, cache->value_type, value, values + token * work->layout.value_row_bytes,
+           cache->value_width);
 }
 
 void cpu_rope_store(cpu_worker *worker, const op *node) {
     if (worker->is_sizing) return;
     const rope_store_op *store = &node->rope_store;
     const cache_binding *cache = &worker->ref.work->caches[store->cache];
-    const store_work work = {worker, node, cache, cache_layout_of(cache),
+    const store_work work = {worker, node, cache, cache_layout_of(worker->kernels, cache),
                              store->rope.width ? find_angles(worker, &store->rope) : NULL};
     const int rows = worker->ref.rows, group = store->heads / cache->kv_heads;
     for (int item; cpu_next_item(worker, DIVIDE_UP(rows, ITEM_TOKENS) * cache->kv_heads, &item);) {

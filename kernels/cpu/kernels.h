@@ -11,10 +11,16 @@
 enum {
     ROUNDING_SLACK = 512,
     SHARE_STEP = 64,
-    STREAM_AHEAD = 4096 /* bytes between a weight being read and the one being fetched */
+    STREAM_AHEAD = 4096, /* bytes between a weight being read and the one being fetched */
+    /* Bounds on 16-bit integers that keep their sums of products within 32 bits. */
+    SHORT_NORM = 46000, /* the Euclidean length of a query or a key */
+    SHORT_PEAK = 32760, /* their largest magnitude, and the length of SHARE_STEP shares */
+    VALUE_PEAK = 8150,
+    MARKED_PAIRS = 16 /* of a key, whose lowest bits spell the scales of the key and its value */
 };
 
-/* sums[row][r] (+)= Σ weights[k][r] × input[row][k], for r < panel_rows and k < depth. */
+/* sums[row][r] (+)= Σ weights[k][r] × input[row][k], for r < panel_rows and k < depth.
+ * With SHORT_PAIRS the input holds pairs too, and each exact sum is then scaled. */
 typedef struct {
     float_kind kind;
     const uint8_t *weights;
@@ -25,7 +31,8 @@ typedef struct {
     float *sums;
     size_t sum_stride; /* in floats */
     bool accumulate;
-    ptrdiff_t ahead; /* from each weight to one worth fetching now */
+    ptrdiff_t ahead;                       /* from each weight to one worth fetching now */
+    const float *row_scales, *lane_scales; /* for SHORT_PAIRS; the second is optional */
 } float_product;
 
 /* Turns a panel's sums into sums × row scale × scale + bias. */
@@ -90,10 +97,21 @@ typedef struct {
     float *out;
 } column_step;
 
+/* Attention in 16-bit integers, which some processors multiply twice as fast as floats. */
+typedef struct {
+    /* Rounds to at most `peak`, and to a length of at most SHORT_NORM. Returns the scale, which is
+     * exact in BF16, or NaN if a number is not finite. `out` has room for whole vectors. */
+    float (*round)(const float *in, int count, float peak, int16_t *out);
+    /* From the marked pairs of SHARE_STEP keys, which are stored [pair][key]. */
+    void (*read_scales)(const uint8_t *keys, float *key_scales, float *value_scales);
+    /* Multiplies SHARE_STEP shares of each row by `factors`, and rounds them in place. */
+    void (*round_shares)(float *shares, int rows, const float *factors, float *row_scales);
+} short_kernels;
+
 typedef struct {
     const char *name;
     int panel_rows;
-    bool signed_levels; /* levels that would pass 127 are stored signed, with no offset */
+    bool signed_levels;  /* levels that would pass 127 are stored signed, with no offset */
     bool pairs_products; /* see common/paired.h */
 
     /* Rounds a row to input for `format`, and returns its scale. `values` has zeros up to a
@@ -138,6 +156,7 @@ typedef struct {
     void (*share)(float *scores, int rows, int count, const softmax_rows *out);
     /* Adds `more` to `sum`. `width` is a multiple of MAX_PANEL_ROWS. */
     void (*merge)(const softmax_rows *sum, const softmax_rows *more, int rows, int width);
+    const short_kernels *shorts; /* NULL where floats are as fast */
 
     void (*delta)(const delta_step *step);
     void (*scan)(const column_step *step);

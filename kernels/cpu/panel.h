@@ -49,9 +49,12 @@ enum {
 typedef enum { CODE_FLOAT, CODINGS(CODING_NAME) } panel_coding;
 #undef CODING_NAME
 
-typedef enum { FLOAT_32, FLOAT_16, FLOAT_BRAIN } float_kind;
+/* SHORT_PAIRS is two 16-bit integers, which only attention multiplies. */
+typedef enum { FLOAT_32, FLOAT_16, FLOAT_BRAIN, SHORT_PAIRS } float_kind;
 
-static inline size_t float_kind_bytes(float_kind kind) { return kind == FLOAT_32 ? 4 : 2; }
+static inline size_t float_kind_bytes(float_kind kind) {
+    return kind == FLOAT_16 || kind == FLOAT_BRAIN ? 2 : 4;
+}
 
 /* A weight is unit × (scale field - field_bias) × (level - offset) - min unit × min field, where
  * the level is the code, or table[code]. */
@@ -101,9 +104,9 @@ static inline size_t chunk_bytes(const panel_format *format, int columns) {
  * That power costs no multiplication. A group's integer sum starts from the bits of a float whose
  * last place is worth the power, so subtracting that float converts and scales the sum, exactly. */
 typedef struct {
-    int32_t start;        /* the bits of `origin`, less the format's offset × the sum of the bytes */
-    float origin;         /* 1.5 × 2^23 × the power */
-    float negated_sum;    /* of the bytes, times the power */
+    int32_t start;     /* the bits of `origin`, less the format's offset × the sum of the bytes */
+    float origin;      /* 1.5 × 2^23 × the power */
+    float negated_sum; /* of the bytes, times the power */
     int32_t paired_start; /* see common/paired.h */
 } input_term;
 

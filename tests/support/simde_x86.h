@@ -11,6 +11,12 @@
 #undef _mm256_dpbusd_avx_epi32
 #define _mm256_dpbusd_avx_epi32 simde_mm256_dpbusd_epi32
 
+#undef _mm256_dpwssd_avx_epi32
+#undef _mm512_dpwssd_epi32
+#define _mm256_dpwssd_avx_epi32(sums, a, b) \
+    simde_mm256_add_epi32(sums, simde_mm256_madd_epi16(a, b))
+#define _mm512_dpwssd_epi32(sums, a, b) simde_mm512_add_epi32(sums, simde_mm512_madd_epi16(a, b))
+
 #define CONVERSION(name, from_vector, from_type, to_vector, to_type, convert) \
     EMULATED to_vector name(from_vector vector) {                             \
         from_type from[16];                                                   \

@@ -306,6 +306,66 @@ static void check_softmax(float size) {
     }
 }
 
+/* Rounds `count` numbers, equal ones if `is_flat`, and leaves what they became in their place. */
+static float round_shorts(float *x, int count, float size, bool is_flat, float peak, int16_t *to) {
+    fill_floats(x, count, size);
+    for (int i = 0; is_flat && i < count; i++) x[i] = size;
+    const float scale = kernels->shorts->round(x, count, peak, to);
+    expect((float_to_bits(scale) & 0xffff) == 0, "a scale in BF16");
+    for (int i = 0; i < count; i++) {
+        expect(abs(to[i]) <= peak, "within the peak");
+        expect_near(to[i] * (double)scale, x[i],
+                    size * 1.01 / 2 / fmin(peak, SHORT_NORM / sqrt(count)), "rounding");
+        x[i] = (float)to[i] * scale;
+    }
+    return scale;
+}
+
+/* Flat rows give the largest sums that the bounds allow, which must not overflow. */
+static void check_shorts(float size, bool is_flat) {
+    subject = "shorts";
+    enum { ROWS = 19, WIDTH = SHARE_STEP };
+    static float keys[WIDTH][WIDTH], rows[ROWS][FLOAT_STRIDE], input[ROWS][FLOAT_STRIDE];
+    int16_t rounded[WIDTH], pairs[WIDTH / 2][WIDTH][2];
+    float lane_scales[WIDTH], row_scales[ROWS], factors[WIDTH], sums[ROWS][MAX_PANEL_ROWS];
+    for (int are_values = 0; are_values < 2; are_values++) {
+        for (int r = 0; r < WIDTH; r++) {
+            lane_scales[r] = round_shorts(keys[r], WIDTH, size, is_flat,
+                                          are_values ? VALUE_PEAK : SHORT_PEAK, rounded);
+            for (int i = 0; i < WIDTH; i++) {
+                if (are_values) pairs[r / 2][i][r % 2] = rounded[i];
+                if (!are_values) pairs[i / 2][r][i % 2] = rounded[i];
+            }
+        }
+        for (int row = 0; row < ROWS; row++) {
+            row_scales[row] = round_shorts(rows[row], WIDTH, 1, is_flat, SHORT_PEAK, rounded);
+            memcpy(input[row], are_values ? (void *)rows[row] : rounded,
+                   are_values ? WIDTH * sizeof(float) : sizeof rounded);
+        }
+        if (are_values) kernels->shorts->round_shares(input[0], ROWS, lane_scales, row_scales);
+        kernels->multiply_floats(&(float_product){
+            SHORT_PAIRS, (uint8_t *)pairs, sizeof pairs[0], WIDTH / 2, input[0], ROWS, sums[0],
+            MAX_PANEL_ROWS, false, 0, row_scales, are_values ? NULL : lane_scales});
+        for (int cell = 0; cell < ROWS * kernels->panel_rows; cell++) {
+            const int row = cell % ROWS, r = cell / ROWS;
+            double sum = 0;
+            for (int i = 0; i < WIDTH; i++)
+                sum += (double)rows[row][i] * (are_values ? keys[i][r] : keys[r][i]);
+            expect_near(sums[row][r], sum, size * (are_values ? 8e-3 : 2e-5), "product");
+        }
+    }
+    kernels->shorts->read_scales((uint8_t *)pairs, lane_scales, factors);
+    for (int r = 0; r < WIDTH; r++) {
+        uint32_t marks[2] = {0};
+        for (int i = 0; i < 2 * MARKED_PAIRS; i++)
+            marks[i % 2] |= (pairs[i / 2][r][i % 2] & 1u) << (16 + i / 2);
+        expect(float_to_bits(lane_scales[r]) == marks[0] && float_to_bits(factors[r]) == marks[1],
+               "the scales that a key spells");
+    }
+    keys[0][7] = is_flat ? NAN : -INFINITY;
+    expect(isnan(kernels->shorts->round(keys[0], WIDTH, SHORT_PEAK, rounded)), "a scale of NaN");
+}
+
 static void check_conversions(float size) {
     subject = "conversions";
     uint8_t halves[2 * LONGEST_ROW];
@@ -394,6 +454,8 @@ static void check_set(void) {
             check_finish(act, sizes[i]);
         check_conversions(sizes[i]);
         check_softmax(sizes[i]);
+        for (int is_flat = 0; kernels->shorts && is_flat < 2; is_flat++)
+            check_shorts(sizes[i], is_flat);
         for (size_t j = 0; j < COUNT_OF(counts); j++) {
             check_elementwise(counts[j], sizes[i]);
             check_reductions(counts[j], sizes[i]);

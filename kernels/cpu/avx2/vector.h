@@ -48,11 +48,23 @@ INLINE words look_up(const uint8_t *table, words codes) {
     return (words)_mm256_shuffle_epi8(tables, (__m256i)codes);
 }
 
+#define HAS_SHORT_DOT
+
+INLINE floats square_root(floats x) { return _mm256_sqrt_ps(x); }
+
 #ifdef HAS_DOT
+INLINE words dot_shorts(words sums, words a, words b) {
+    return (words)_mm256_dpwssd_avx_epi32((__m256i)sums, (__m256i)a, (__m256i)b);
+}
+
 INLINE words dot_bytes(words sums, words levels, words input) {
     return (words)_mm256_dpbusd_avx_epi32((__m256i)sums, (__m256i)levels, (__m256i)input);
 }
 #else
+INLINE words dot_shorts(words sums, words a, words b) {
+    return sums + (words)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+}
+
 INLINE shorts pair_products(words levels, words input) {
     return (shorts)_mm256_maddubs_epi16((__m256i)levels, (__m256i)input);
 }

@@ -1,8 +1,6 @@
 /* AVX-512 F, BW, DQ and VL, and VNNI if HAS_DOT is defined. */
 #define LANES 16
-#ifndef BLOCK_TILE_ROWS
 #define BLOCK_TILE_ROWS 6
-#endif
 #define FLOAT_TILE_ROWS 12
 
 #include "cpu/common/types.h"
@@ -44,6 +42,14 @@ INLINE words look_up(const uint8_t *table, words codes) {
 }
 
 #ifdef HAS_DOT
+#define HAS_SHORT_DOT
+
+INLINE floats square_root(floats x) { return _mm512_sqrt_ps(x); }
+
+INLINE words dot_shorts(words sums, words a, words b) {
+    return (words)_mm512_dpwssd_epi32((__m512i)sums, (__m512i)a, (__m512i)b);
+}
+
 INLINE words dot_bytes(words sums, words levels, words input) {
     return (words)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)levels, (__m512i)input);
 }

@@ -1,5 +1,27 @@
 /* Products of floats, for weights and for attention. */
+#include "cpu/common/dot.h"
 #include "cpu/common/finish.h"
+
+INLINE floats add_product(float_kind kind, floats weights, floats input, floats sums) {
+#ifdef HAS_SHORT_DOT
+    if (kind == SHORT_PAIRS) {
+        words exact = dot_shorts((words)sums, (words)weights, (words)input);
+        PIN(exact);
+        return (floats)exact;
+    }
+#endif
+    (void)kind;
+    return multiply_add(weights, input, sums);
+}
+
+INLINE void scale_totals(int rows, const float_product *product, int first,
+                         floats totals[][PANEL_VECTORS]) {
+    EACH_CELL(rows) {
+        totals[row][v] = to_floats((ints)totals[row][v]) * product->row_scales[first + row];
+    }
+    if (product->lane_scales)
+        EACH_CELL(rows) totals[row][v] *= load(product->lane_scales + v * LANES);
+}
 
 INLINE void float_tile(float_kind kind, int rows, const float_product *product, int first) {
     const size_t vector_bytes = LANES * float_kind_bytes(kind);
@@ -15,10 +37,11 @@ INLINE void float_tile(float_kind kind, int rows, const float_product *product, 
                 fetch(weights + v * vector_bytes, product->ahead);
         }
         EACH_CELL(rows) {
-            floats x = splat(input[row * FLOAT_STRIDE + k]);
-            totals[row][v] = multiply_add(column[v], x, totals[row][v]);
+            floats x = (floats)splat_word(input + row * FLOAT_STRIDE + k);
+            totals[row][v] = add_product(kind, column[v], x, totals[row][v]);
         }
     }
+    if (kind == SHORT_PAIRS) scale_totals(rows, product, first, totals);
     float *sums = product->sums + first * product->sum_stride;
     const size_t stride = product->sum_stride;
     if (product->accumulate)
@@ -44,6 +67,11 @@ static void multiply_floats(const float_product *product) {
     case FLOAT_32: float_tiles(FLOAT_32, product); break;
     case FLOAT_16: float_tiles(FLOAT_16, product); break;
     case FLOAT_BRAIN: float_tiles(FLOAT_BRAIN, product); break;
+    case SHORT_PAIRS:
+#ifdef HAS_SHORT_DOT
+        float_tiles(SHORT_PAIRS, product);
+#endif
+        break;
     }
 }
 

@@ -2,17 +2,10 @@
 #include "cpu/common/chunk.h"
 #include "cpu/common/rows.h"
 
-typedef uint16_t half_shorts __attribute__((vector_size(2 * LANES)));
-
 /* Runs a statement with `bits`, the format's, as a constant. */
 #define WITH_BITS(format, statement)                                                        \
     UNROLLED for (int bits = 2; bits <= 8; bits++) if (bits != 7 && bits == (format)->bits) \
         statement
-
-INLINE void store_shorts(void *to, words values) {
-    const half_shorts narrow = __builtin_convertvector(values, half_shorts);
-    memcpy(to, &narrow, sizeof narrow);
-}
 
 /* For values that the kind holds exactly. */
 INLINE void store_kind(float_kind kind, void *to, floats values) {

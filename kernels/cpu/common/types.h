@@ -14,7 +14,10 @@
  *   pair_products(levels, input), widen_pairs(pairs, factor)   through 16-bit sums
  *   dot_bytes(sums, levels, input)                             with HAS_DOT
  *   dot_pair(sums, first, second, input)                       with HAS_PAIR_DOT too
- *   dot_square(sums, levels, upper, lower), join_halves        with HAS_SQUARE_DOT too */
+ *   dot_square(sums, levels, upper, lower), join_halves        with HAS_SQUARE_DOT too
+ *
+ * With HAS_SHORT_DOT, dot_shorts(sums, a, b) adds the products of two 16-bit integers to a lane,
+ * and square_root(x) is defined. */
 #ifndef INGOT_KERNELS_CPU_TYPES_H
 #define INGOT_KERNELS_CPU_TYPES_H
 
@@ -38,6 +41,7 @@
 typedef float floats __attribute__((vector_size(4 * LANES)));
 typedef int32_t ints __attribute__((vector_size(4 * LANES)));
 typedef uint32_t words __attribute__((vector_size(4 * LANES)));
+typedef uint16_t half_shorts __attribute__((vector_size(2 * LANES)));
 typedef uint8_t octets __attribute__((vector_size(4 * LANES)));
 typedef uint16_t shorts __attribute__((vector_size(4 * LANES)));
 

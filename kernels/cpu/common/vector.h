@@ -65,8 +65,13 @@ INLINE void store_some(float *to, floats values, int count) {
         store_tail(to, values, count);
 }
 
+INLINE void store_shorts(void *to, words values) {
+    const half_shorts narrow = __builtin_convertvector(values, half_shorts);
+    memcpy(to, &narrow, sizeof narrow);
+}
+
 INLINE floats load_kind(float_kind kind, const void *from) {
-    if (kind == FLOAT_32) return load(from);
+    if (kind == FLOAT_32 || kind == SHORT_PAIRS) return load(from);
     return kind == FLOAT_16 ? load_halves(from) : (floats)(load_shorts(from) << 16);
 }
 
