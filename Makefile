@@ -30,7 +30,10 @@ all: $(BUILD)/libingot.a $(PROGRAMS:%=$(BUILD)/bin/ingot-%)
 
 # A fragment may add to LIBRARY_SOURCES and DEFINES, and set FLAGS_folder/ or FLAGS_folder/file.c.
 flags_of = $(FLAGS_$(dir $(1))) $(FLAGS_$(1))
+# Fragments ask the compiler, which `make demo` and `make test` may have yet to install.
+ifneq ($(filter-out demo test,$(or $(MAKECMDGOALS),all)),)
 include $(wildcard backends/*/build.mk lib/*/build.mk tests/*/build.mk lib/install.mk)
+endif
 
 $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
