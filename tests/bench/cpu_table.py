@@ -142,7 +142,7 @@ def four_copies(job: Job) -> Samples:
         yield "% of in turn", 100 * (time.perf_counter() - start) / in_turn
 
 
-MIXES = "q4_k_m q4_0 q8_0 f16 q5_k_m q6_k iq4_xs q3_k_m iq2_m".split()
+MIXES = ["q4_k_m", "q4_0", "q8_0", "f16", "q5_k_m", "q6_k", "iq4_xs", "q3_k_m", "iq2_m"]
 WORKS: dict[str, tuple[str, Callable[[Job], Samples]]] = {
     **{mix: (f"llama3.2-1b-{mix}", bench) for mix in MIXES},
     "avx2": ("llama3.2-1b-q4_k_m", bench),

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # ingot-run with one prompt.
+# shellcheck disable=SC2016 # inner shells expand these
 
 load run
 load measure

@@ -82,8 +82,8 @@ END
     { printf '\xef\xbb\xbf' && sed 's/$/\r\n \r/' in | head -c -5; } >windows
     toy --batch windows -n 2 | cmp - expected
     { head -n 5 in | gzip && tail -n +6 in | gzip; } | tee packed | toy --batch - -n 2 | cmp - expected
-    head -c -20 packed >cut
-    exits_saying 1 'cut off' toy --batch cut -o out
+    head -c -20 packed >cut.gz
+    exits_saying 1 'cut off' toy --batch cut.gz -o out
     iconv -t UTF-16 in >wide
     exits_saying 1 UTF-16 toy --batch wide
     [ -z "$(toy --batch /dev/null)" ]
@@ -160,7 +160,7 @@ END
     ingot-run "$TOY" --device cpu -t 1 --batch - -o out <slow 3>&- &
     exec 7>slow
     head -n 20 in >&7
-    for _ in {1..6000}; do [ -s out ] && break || sleep 0.01; done
+    for _ in {1..6000}; do if [ -s out ]; then break; else sleep 0.01; fi; done
     exits_saying 1 'another run is writing' toy --batch in -o out --resume
     kill -9 $!
     wait $! || true

@@ -41,10 +41,10 @@ check_reuse() {
         make_model $name
         jq -nc 'range(6) | {prompt: [range(3; 83), 100 + ., 7]}' >in
         for parallel in 1 2; do
-            toy --batch in -np $parallel -c 256 -n 150 --ignore-eos -v 2>log >$parallel
+            toy --batch in -np $parallel -c 256 -n 150 --ignore-eos -v 2>log >"np$parallel"
             grep '400 of 492 prompt tokens were reused' log
         done
-        cmp 1 2
+        cmp np1 np2
     done
 }
 

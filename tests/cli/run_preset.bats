@@ -11,7 +11,7 @@ start_hub() {
     cp "$TOY" hub/me/model/toy-Q4_K_M.gguf
     "$PYTHON" "$ROOT/tests/tools/mock_hub.py" hub 3>&- &
     server=$!
-    for _ in {1..3000}; do [ -s hub/endpoint ] && break || sleep 0.01; done
+    for _ in {1..3000}; do if [ -s hub/endpoint ]; then break; else sleep 0.01; fi; done
     HF_ENDPOINT=$(cat hub/endpoint)
     export HF_ENDPOINT no_proxy=127.0.0.1
     unset HF_TOKEN HF_HUB_OFFLINE
