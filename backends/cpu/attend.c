@@ -70,7 +70,13 @@ static void open_tile(const attention *work, int kv_head, int index, tile *out) 
         out->queries[i].first = first_seen(work, end);
         out->queries[i].end = out->end = end;
         if (i == 0) out->first = out->queries[i].first;
+        cpu_fetch(ref_head(ref, attend->q, row, head, width), width);
+    }
+    for (int i = 0; i < out->count; i++) {
+        const int row = out->queries[i].row, head = out->queries[i].head;
         const float *q = ref_head(ref, attend->q, row, head, width);
+        const int value_width = work->cache->value_width;
+        cpu_fetch(ref_head(ref, work->node->out, row, head, value_width), value_width);
         for (int at = 0; at < width; at += CHUNK_COLUMNS) {
             const int slot = at / CHUNK_COLUMNS * TILE_QUERIES + i;
             const int count = MIN_OF(CHUNK_COLUMNS, width - at);

@@ -10,7 +10,7 @@
 #include "ref/host.h"
 
 enum { HUGE_PAGE = 2 << 20, SMALL_START = 256 << 10 };
-enum { PROBE_BYTES = 512 << 20, PROBE_PIECE = 4 << 20, PROBE_ROUNDS = 5 };
+enum { PROBE_BYTES = 512 << 20, PROBE_PIECE = 4 << 20, PROBE_ROUNDS = 6 };
 
 static int list_devices(ingot_device_info *devices, int capacity) {
     ingot_error error;
@@ -79,6 +79,7 @@ static bool accepts(const device *self, const op *node) {
 typedef struct {
     const cpu_kernels *kernels;
     uint8_t *bytes;
+    int ahead;
 } probe;
 
 static void fill_piece(void *context, size_t piece, int thread) {
@@ -89,7 +90,7 @@ static void fill_piece(void *context, size_t piece, int thread) {
 static void read_piece(void *context, size_t piece, int thread) {
     (void)thread;
     const probe *job = context;
-    job->kernels->stream(job->bytes + piece * PROBE_PIECE, PROBE_PIECE);
+    job->kernels->stream(job->bytes + piece * PROBE_PIECE, PROBE_PIECE, job->ahead);
 }
 
 static double seconds(void) {
@@ -102,10 +103,13 @@ static bool measure_bandwidth(device *self, double *bytes_per_second, ingot_erro
     const cpu_device *cpu = (cpu_device *)self;
     device_buffer *buffer = cpu_allocate(self, PROBE_BYTES, error);
     if (!buffer) return false;
-    probe job = {cpu->kernels, buffer->host};
+    probe job = {cpu->kernels, buffer->host, 0};
     threads_for_each(cpu->pool, PROBE_BYTES / PROBE_PIECE, fill_piece, &job);
     *bytes_per_second = 0;
     for (int round = 0; round < PROBE_ROUNDS; round++) {
+        /* Processors differ in how much prefetching suits them, so the limit is the best of
+         * several. */
+        job.ahead = (const int[]){0, 1024, 4096}[round % 3];
         const double start = seconds();
         threads_for_each(cpu->pool, PROBE_BYTES / PROBE_PIECE, read_piece, &job);
         *bytes_per_second = fmax(*bytes_per_second, PROBE_BYTES / (seconds() - start));

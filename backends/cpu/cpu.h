@@ -18,6 +18,13 @@ typedef struct {
     alignas(128) atomic_int taken[2];
 } item_counter;
 
+/* Memory that consecutive matrices share, so that small ones lie in huge pages too. */
+typedef struct {
+    device_buffer *buffer;
+    size_t used;
+    int matrices;
+} matrix_slab;
+
 typedef struct {
     device base;
     const cpu_kernels *kernels;
@@ -27,6 +34,7 @@ typedef struct {
     device_buffer *scratch;
     size_t shared_bytes, own_bytes;
     size_t packed_bytes, deferred_bytes; /* of matrices */
+    matrix_slab *slab;                   /* the last one, or NULL */
     bool has_run;
 } cpu_device;
 
@@ -70,6 +78,11 @@ static inline size_t cpu_row_stride(const cpu_worker *worker, operand columns) {
 
 static inline float *cpu_optional_row(const cpu_worker *worker, operand columns, int row) {
     return columns.value ? ref_row(&worker->ref, columns, row) : NULL;
+}
+
+/* For short pieces of rows, which the processor cannot foresee. */
+static inline void cpu_fetch(const float *first, int count) {
+    for (int at = 0; at < count; at += 16) __builtin_prefetch(first + at);
 }
 
 typedef void cpu_op(cpu_worker *worker, const op *node);

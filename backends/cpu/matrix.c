@@ -11,6 +11,8 @@
 enum {
     /* Fresh memory costs more than one short step does, so small models put off their copy. */
     MOST_DEFERRED_BYTES = 512 << 20,
+    SMALLEST_SLAB = 4 << 20,
+    LARGEST_SLAB = 512 << 20,
     BATCH_BYTES = 2 << 20 /* packed by one thread, before it drops the file's pages */
 };
 
@@ -49,7 +51,7 @@ static void pack_batch(void *context, size_t batch, int thread) {
             panel_source(job->kernels, &matrix->source, (int)(index / matrix->panels),
                          (int)(index % matrix->panels));
         pack_panel(job->kernels, &matrix->format, &source,
-                   (uint8_t *)matrix->packed->host + index * matrix->panel_bytes);
+                   matrix->packed + index * matrix->panel_bytes);
         if (!start) start = source.data;
         end = source.data + source.rows * source.row_bytes;
     }
@@ -66,6 +68,31 @@ void matrix_settle(cpu_device *cpu, cpu_matrix *matrix) {
     matrix->state = MATRIX_PACKED;
 }
 
+static size_t packed_bytes(const cpu_matrix *matrix) {
+    return ROUND_UP(matrix->panel_bytes * matrix->panels * matrix->source.count, 128);
+}
+
+/* Slabs grow with the model, which bounds both their number and the address space left unused. */
+static bool take_memory(cpu_device *cpu, cpu_matrix *matrix, ingot_error *error) {
+    const size_t bytes = packed_bytes(matrix);
+    if (!cpu->slab || bytes > cpu->slab->buffer->size - cpu->slab->used) {
+        const size_t size = MAX_OF(SMALLEST_SLAB, MIN_OF(LARGEST_SLAB, cpu->packed_bytes));
+        matrix_slab *slab = memory_new(1, sizeof *slab, error);
+        if (slab) slab->buffer = cpu_allocate(&cpu->base, MAX_OF(bytes, size), error);
+        if (!slab || !slab->buffer) {
+            free(slab);
+            return false;
+        }
+        cpu->slab = slab;
+    }
+    matrix->slab = cpu->slab;
+    matrix->packed = (uint8_t *)cpu->slab->buffer->host + cpu->slab->used;
+    cpu->slab->used += bytes;
+    cpu->slab->matrices++;
+    cpu->packed_bytes += bytes;
+    return true;
+}
+
 cpu_matrix *matrix_load(cpu_device *cpu, const weight *source, ingot_error *error) {
     panel_format format;
     if (!pack_format(cpu->kernels, source->type, &format)) {
@@ -79,17 +106,15 @@ cpu_matrix *matrix_load(cpu_device *cpu, const weight *source, ingot_error *erro
                            .panels = DIVIDE_UP(source->rows, cpu->kernels->panel_rows),
                            .panel_bytes = pack_panel_bytes(cpu->kernels, &format, source->columns),
                            .state = MATRIX_UNPACKED};
-    const size_t bytes = matrix->panel_bytes * matrix->panels * source->count;
+    const size_t bytes = packed_bytes(matrix);
     const uint64_t room = cpu->base.info.free_bytes - cpu->base.info.free_bytes / 16;
     if (room && cpu->packed_bytes + bytes > room) return matrix;
 
-    matrix->packed = cpu_allocate(&cpu->base, bytes, error);
-    if (!matrix->packed) {
+    if (!take_memory(cpu, matrix, error)) {
         free(matrix);
         return NULL;
     }
     matrix->state = MATRIX_DEFERRED;
-    cpu->packed_bytes += bytes;
     if (pack_is_cheap(source->type) && cpu->deferred_bytes + bytes <= MOST_DEFERRED_BYTES)
         cpu->deferred_bytes += bytes;
     else
@@ -98,8 +123,13 @@ cpu_matrix *matrix_load(cpu_device *cpu, const weight *source, ingot_error *erro
 }
 
 void matrix_free(cpu_device *cpu, cpu_matrix *matrix) {
-    if (matrix->packed) cpu->packed_bytes -= matrix->packed->size;
-    host_release(&cpu->base, matrix->packed);
+    matrix_slab *slab = matrix->slab;
+    if (slab) cpu->packed_bytes -= packed_bytes(matrix);
+    if (slab && --slab->matrices == 0) {
+        if (cpu->slab == slab) cpu->slab = NULL;
+        host_release(&cpu->base, slab->buffer);
+        free(slab);
+    }
     free(matrix);
 }
 
@@ -107,7 +137,7 @@ const uint8_t *matrix_panel(const cpu_kernels *kernels, const cpu_matrix *matrix
                             int panel, uint8_t *spare) {
     if (matrix->state == MATRIX_PACKED) {
         const size_t index = (size_t)stack * matrix->panels + panel;
-        return (const uint8_t *)matrix->packed->host + index * matrix->panel_bytes;
+        return matrix->packed + index * matrix->panel_bytes;
     }
     const pack_source source = panel_source(kernels, &matrix->source, stack, panel);
     pack_panel(kernels, &matrix->format, &source, spare);

@@ -16,7 +16,8 @@ typedef struct {
     int panels; /* in each stacked matrix */
     size_t panel_bytes;
     matrix_state state;
-    device_buffer *packed;
+    matrix_slab *slab;
+    uint8_t *packed;
 } cpu_matrix;
 
 cpu_matrix *matrix_load(cpu_device *cpu, const weight *source, ingot_error *error);

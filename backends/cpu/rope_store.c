@@ -135,6 +135,19 @@ static void store_head(const store_work *work, int row, int head) {
            cache->value_width);
 }
 
+static void fetch_head(const store_work *work, int row, int kv_head, int group) {
+    const rope_store_op *store = &work->node->rope_store;
+    const ref_context *ref = &work->worker->ref;
+    const int width = store->head_width, key_width = work->cache->key_width;
+    const int value_width = work->cache->value_width;
+    for (int head = kv_head * group; head < (kv_head + 1) * group; head++) {
+        cpu_fetch(ref_head(ref, store->q, row, head, width), width);
+        cpu_fetch(ref_head(ref, work->node->out, row, head, key_width), key_width);
+    }
+    if (store->k.value) cpu_fetch(ref_head(ref, store->k, row, kv_head, width), width);
+    if (store->v.value) cpu_fetch(ref_head(ref, store->v, row, kv_head, value_width), value_width);
+}
+
 void cpu_rope_store(cpu_worker *worker, const op *node) {
     if (worker->is_sizing) return;
     const rope_store_op *store = &node->rope_store;
@@ -145,6 +158,7 @@ void cpu_rope_store(cpu_worker *worker, const op *node) {
     for (int item; cpu_next_item(worker, DIVIDE_UP(rows, ITEM_TOKENS) * cache->kv_heads, &item);) {
         const int first = item / cache->kv_heads * ITEM_TOKENS, kv_head = item % cache->kv_heads;
         for (int row = first; row < MIN_OF(rows, first + ITEM_TOKENS); row++) {
+            if (row + 1 < rows) fetch_head(&work, row + 1, kv_head, group);
             for (int head = kv_head * group; head < (kv_head + 1) * group; head++)
                 prepare_head(&work, false, row, head,
                              ref_head(&worker->ref, node->out, row, head, cache->key_width));

@@ -11,7 +11,6 @@
 enum {
     ROUNDING_SLACK = 512,
     SHARE_STEP = 64,
-    STREAM_AHEAD = 4096, /* bytes between a weight being read and the one being fetched */
     /* Bounds on 16-bit integers that keep their sums of products within 32 bits. */
     SHORT_NORM = 46000, /* the Euclidean length of a query or a key */
     SHORT_PEAK = 32760, /* their largest magnitude, and the length of SHARE_STEP shares */
@@ -162,8 +161,8 @@ typedef struct {
     void (*scan)(const column_step *step);
     void (*convolve)(const column_step *step);
 
-    /* Reads whole cache lines as fast as it can, for measuring bandwidth. */
-    uint32_t (*stream)(const uint8_t *bytes, size_t size);
+    /* Reads whole cache lines for measuring bandwidth, and fetches `ahead` unless that is 0. */
+    uint32_t (*stream)(const uint8_t *bytes, size_t size, int ahead);
 } cpu_kernels;
 
 /* The sets in this build, weakest first, and NULL after the last. */

@@ -7,7 +7,7 @@ A figure is the median of a setting's samples, and a peer's is that of its best 
 
     cpu_table.py --llama llama.cpp/build/bin --ik ik_llama.cpp/build/bin --models DIR
 
-DIR holds the files named in WORKS; ingot-performance(7) says how to make them.
+DIR holds the files named in WORKS, which cpu-models writes.
 """
 
 import argparse
@@ -85,11 +85,11 @@ def objects(output: str) -> Iterator[dict]:
 
 
 def bench(job: Job, *more: object) -> Samples:
-    run = job.evaluate(
-        "bench", "-p", 512, "-n", 128, "-r", job.options.repetitions, "-o", "json", *more
-    )
+    options = job.options
+    flags = f"-p {options.prompt} -n {options.generated} -r {options.repetitions} -o json"
+    run = job.evaluate("bench", *flags.split(), *more)
     for row in objects(run.output):
-        test = "pp512" if row["n_prompt"] else "tg128"
+        test = f"pp{options.prompt}" if row["n_prompt"] else f"tg{options.generated}"
         yield from ((test + " t/s", rate) for rate in row["samples_ts"])
         if row["n_prompt"]:
             # ingot-bench's own figure leaves out the buffer with which it measures bandwidth.
@@ -194,7 +194,7 @@ def print_table(log: Path) -> None:
         if ours and best:
             peer = pick(best.values())
             line += f"{ours / peer if pick is max else peer / ours:7.2f}"
-        if ours and test == "tg128 t/s" and (work, "bandwidth") in rows:
+        if ours and test.startswith("tg") and (work, "bandwidth") in rows:
             limit = rows[work, "bandwidth"]["ingot"][0] / rows[work, "token bytes"]["ingot"][0]
             line = f"{line:59}{ours / limit:9.0%}"
         print(line.rstrip())
@@ -217,6 +217,8 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3, help="0 only prints the table")
     parser.add_argument("--repetitions", type=int, default=1, help="in each round")
+    parser.add_argument("--prompt", type=int, default=512, help="tokens; 0 leaves the test out")
+    parser.add_argument("--generated", type=int, default=128, help="likewise")
     options = parser.parse_args()
     if unknown := set(options.works) - set(WORKS):
         parser.error(f"unknown work: {' '.join(unknown)}")

@@ -19,8 +19,9 @@ INLINE void add_group(coding_traits coding, int rows, const open_chunk *chunk, i
 #if PAIRS_PRODUCTS
     if (is_paired(coding) && !coding.streams) {
         EACH_CELL(rows) {
-sums[row][v] = splat_word(&term_of(coding, input, row, g)->paired_start) - chunk->surpluses[g][v];
-}
+            sums[row][v] =
+                splat_word(&term_of(coding, input, row, g)->paired_start) - chunk->surpluses[g][v];
+        }
         dot_pairs(coding, rows, chunk, b, input + b * BLOCK_COLUMNS, sums);
     } else
 #endif
@@ -36,8 +37,8 @@ sums[row][v] = splat_word(&term_of(coding, input, row, g)->paired_start) - chunk
 }
 
 /* Adds one chunk's products with `rows` rows of input to `out`. */
-INLINE void block_tile(coding_traits coding, int rows, const open_chunk *chunk, const uint8_t *input,
-                       float *out) {
+INLINE void block_tile(coding_traits coding, int rows, const open_chunk *chunk,
+                       const uint8_t *input, float *out) {
     const int tile_bytes = rows * (int)input_chunk_bytes(coding.group);
     const int input_share = tile_bytes / (CHUNK_COLUMNS / BLOCK_COLUMNS);
     const int groups = BLOCK_COLUMNS / coding.group, block_bytes = coding.bits * PLANE_BYTES;
@@ -46,10 +47,11 @@ INLINE void block_tile(coding_traits coding, int rows, const open_chunk *chunk, 
     for (int b = 0; b < chunk->blocks; b++) {
         const uint8_t *block = chunk->codes + b * block_bytes;
         UNROLLED for (int at = 0; at < block_bytes; at += LINE_BYTES) {
-            if (coding.streams) fetch(block, STREAM_AHEAD + at);
+            if (STREAM_AHEAD && coding.streams) fetch_far(block, STREAM_AHEAD + at);
         }
         UNROLLED for (int at = 0; at < input_share; at += LINE_BYTES) {
-            if (rows == BLOCK_TILE_ROWS) fetch(input + b * input_share, 2 * tile_bytes + at);
+            if (rows == BLOCK_TILE_ROWS && !coding.streams)
+                fetch(input + b * input_share, 2 * tile_bytes + at);
         }
         UNROLLED for (int half = 0; half < groups; half++) {
             add_group(coding, rows, chunk, b, half, input, totals);
@@ -112,10 +114,11 @@ INLINE void expanded_tiles(int group, int level_bits, chunk_product *job) {
     size_t fetched = 0, due = 0;
     while (job->row + BLOCK_TILE_ROWS <= job->rows) {
         for (due += share; fetched < due; fetched += LINE_BYTES)
-            fetch(job->next, (ptrdiff_t)fetched);
+            fetch_far(job->next, (ptrdiff_t)fetched);
         next_tile(coding, BLOCK_TILE_ROWS, job);
     }
-    for (; fetched < job->next_bytes; fetched += LINE_BYTES) fetch(job->next, (ptrdiff_t)fetched);
+    for (; fetched < job->next_bytes; fetched += LINE_BYTES)
+        fetch_far(job->next, (ptrdiff_t)fetched);
     if (BLOCK_TILE_ROWS > 4 && job->row + 4 <= job->rows) next_tile(coding, 4, job);
     if (BLOCK_TILE_ROWS > 2 && job->row + 2 <= job->rows) next_tile(coding, 2, job);
     if (job->row < job->rows) next_tile(coding, 1, job);
@@ -167,9 +170,10 @@ INLINE void multiply_coding(coding_traits coding, const panel_product *product) 
     }
 }
 
-#define CODING_KERNEL(name, bits, group, level_bits) \
-    static void multiply_##name(const panel_product *product) { \
-        multiply_coding((coding_traits){bits, group, (level_bits) > (bits), level_bits, true}, product); \
+#define CODING_KERNEL(name, bits, group, level_bits)                                           \
+    static void multiply_##name(const panel_product *product) {                                \
+        multiply_coding((coding_traits){bits, group, (level_bits) > (bits), level_bits, true}, \
+                        product);                                                              \
     }
 CODINGS(CODING_KERNEL)
 

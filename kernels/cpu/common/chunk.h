@@ -15,7 +15,7 @@ typedef struct {
 typedef struct {
     floats scales[MAX_GROUPS][PANEL_VECTORS], mins[MAX_GROUPS][PANEL_VECTORS];
     words expanded[CHUNK_COLUMNS / 4][PANEL_VECTORS]; /* the levels, for many rows to share */
-    words surpluses[CHUNK_COLUMNS / BLOCK_COLUMNS][PANEL_VECTORS];       /* see paired.h */
+    words surpluses[CHUNK_COLUMNS / BLOCK_COLUMNS][PANEL_VECTORS]; /* see paired.h */
     const uint8_t *codes, *table;
     int blocks;
     bool has_mins;
@@ -130,8 +130,8 @@ static void chunk_open(const panel_format *format, const uint8_t *head, int colu
         bits == 6 ? read_fields(format, 6, 16, head, chunk)
                   : read_fields(format, 8, 16, head, chunk);
     }
-    for (const uint8_t *line = head; line < chunk->codes; line += LINE_BYTES)
-        fetch(line, STREAM_AHEAD);
+    for (const uint8_t *line = head; STREAM_AHEAD && line < chunk->codes; line += LINE_BYTES)
+        fetch_far(line, STREAM_AHEAD);
 }
 
 #endif

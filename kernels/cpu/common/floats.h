@@ -34,7 +34,7 @@ INLINE void float_tile(float_kind kind, int rows, const float_product *product, 
         EACH_CELL(1) {
             column[v] = load_kind(kind, weights + v * vector_bytes);
             if (v * vector_bytes % LINE_BYTES == 0)
-                fetch(weights + v * vector_bytes, product->ahead);
+                fetch_far(weights + v * vector_bytes, product->ahead);
         }
         EACH_CELL(rows) {
             floats x = (floats)splat_word(input + row * FLOAT_STRIDE + k);

@@ -106,8 +106,7 @@ INLINE void transpose_square(const uint8_t *in, size_t in_stride, uint8_t *out, 
         }
         UNROLLED for (int i = 0; i < LANES; i++) rows[i] = zipped[i];
     }
-    UNROLLED for (int i = 0; i < LANES; i++)
-        store(out + i * out_stride, (floats)rows[i]);
+    UNROLLED for (int i = 0; i < LANES; i++) store(out + i * out_stride, (floats)rows[i]);
 }
 
 static void transpose(const void *in, size_t in_stride, int rows, int columns, void *out,
@@ -157,10 +156,10 @@ static void to_halves(const float *in, uint8_t *out, int count) {
     for (; at < count; at++) memcpy(out + 2 * at, &(uint16_t){half_from_float(in[at])}, 2);
 }
 
-static uint32_t stream(const uint8_t *bytes, size_t size) {
+static uint32_t stream(const uint8_t *bytes, size_t size, int ahead) {
     words sum = {0};
     for (size_t at = 0; at < size; at += LINE_BYTES) {
-        fetch(bytes + at, STREAM_AHEAD);
+        if (ahead) fetch_far(bytes + at, ahead);
         sum += (words)load(bytes + at);
     }
     return sum[0];

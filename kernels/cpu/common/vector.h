@@ -12,6 +12,12 @@
 #define PAIRS_PRODUCTS false
 #endif
 
+/* Bytes between a weight being read and the one being fetched, or 0 to leave it to the processor.
+ */
+#ifndef STREAM_AHEAD
+#define STREAM_AHEAD 1024
+#endif
+
 enum {
     PANEL_VECTORS = 2,
     PANEL_ROWS = PANEL_VECTORS * LANES,
@@ -78,6 +84,11 @@ INLINE floats load_kind(float_kind kind, const void *from) {
 /* The address may lie outside any object. */
 INLINE void fetch(const void *base, ptrdiff_t offset) {
     __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)offset));
+}
+
+/* From memory, only as far as the second cache. Fetching into the first slows a stream down. */
+INLINE void fetch_far(const void *base, ptrdiff_t offset) {
+    __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)offset), 0, 2);
 }
 
 typedef enum { FOLD_SUM, FOLD_LARGEST, FOLD_WORD_SUM } fold_kind;
