@@ -1,10 +1,8 @@
 #include "cpu/matrix.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
-#include "base/error.h"
+#include "base/file.h"
 #include "cpu/pack.h"
 #include "ref/host.h"
 
@@ -32,13 +30,6 @@ static pack_source panel_source(const cpu_kernels *kernels, const weight *source
                          .columns = source->columns};
 }
 
-/* Dropped pages of a file mapping come back if they are read again. */
-static void drop_pages(const uint8_t *start, const uint8_t *end) {
-    const uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
-    start -= (uintptr_t)start % page;
-    madvise((void *)start, (size_t)(end - start), MADV_DONTNEED);
-}
-
 static void pack_batch(void *context, size_t batch, int thread) {
     (void)thread;
     const packing *job = context;
@@ -55,7 +46,7 @@ static void pack_batch(void *context, size_t batch, int thread) {
         if (!start) start = source.data;
         end = source.data + source.rows * source.row_bytes;
     }
-    if (matrix->source.is_mapped) drop_pages(start, end);
+    if (matrix->source.is_mapped) file_drop_pages(start, end);
 }
 
 void matrix_settle(cpu_device *cpu, cpu_matrix *matrix) {

@@ -21,7 +21,8 @@ EMBED_IMAGE(rows);
 EMBED_IMAGE(products);
 
 /* From hip_runtime_api.h. */
-enum { ATTRIBUTE_PROCESSORS = 63, ATTRIBUTE_WAVE = 87, ERROR_NO_BINARY = 209 };
+enum { ATTRIBUTE_PROCESSORS = 63, ATTRIBUTE_WAVE = 87 };
+enum { ERROR_INVALID_IMAGE = 200, ERROR_NO_BINARY = 209 };
 #define LAUNCH_BUFFER ((void *)1)
 #define LAUNCH_BUFFER_SIZE ((void *)2)
 #define LAUNCH_END ((void *)3)
@@ -60,7 +61,7 @@ static int launch(stream_device *self, void *function, const gpu_dispatch *dispa
 }
 
 static const char *describe_error(int code) {
-    if (code != ERROR_NO_BINARY) return runtime.describe_error(code);
+    if (code != ERROR_INVALID_IMAGE && code != ERROR_NO_BINARY) return runtime.describe_error(code);
     return "this build has kernels only for " HIP_TARGETS
            "; make it with this GPU in HIP_TARGETS, or choose another --device";
 }

@@ -50,6 +50,12 @@ bool file_map(const char *path, file_mapping *mapping, ingot_error *error) {
     return ok || FAIL_WITHIN(error, "%s", path);
 }
 
+void file_drop_pages(const uint8_t *start, const uint8_t *end) {
+    const uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
+    start -= (uintptr_t)start % page;
+    madvise((void *)start, (size_t)(end - start), MADV_DONTNEED);
+}
+
 void file_unmap(file_mapping *mapping) {
     if (mapping->size) {
         mark_slack(*mapping, __asan_unpoison_memory_region);

@@ -18,6 +18,8 @@ typedef struct {
 
 bool file_map(const char *path, file_mapping *mapping, ingot_error *error);
 void file_unmap(file_mapping *mapping);
+/* Gives up part of a mapping's memory. The pages come back if they are read again. */
+void file_drop_pages(const uint8_t *start, const uint8_t *end);
 
 /* Appends the file's bytes, gunzipped if need be; "-" is standard input. More than `limit` bytes
  * is an error. */

@@ -8,7 +8,10 @@
 
 /* Left free on a GPU for the driver's own needs and the kernels' scratch space. */
 #define GPU_MARGIN ((uint64_t)512 << 20)
-#define GIB(bytes) ((double)(bytes) / (1 << 30))
+#define MARGIN_FOR_SCRATCH (GPU_MARGIN / 4)
+/* Drivers give a buffer of more than half of this size whole pages of its own. */
+#define GPU_PAGE ((uint64_t)2 << 20)
+#define MIB(bytes) ((double)(bytes) / (1 << 20))
 
 /* A layer, or the output after the last one. The embedding goes with the first layer. */
 typedef struct {
@@ -20,15 +23,41 @@ typedef struct {
     const placement *request;
     unit *units;
     int unit_count;
-    uint64_t activation_bytes;
+    uint64_t step_bytes;
     int first_gpu_unit;   /* units before it run on the host */
     int first_gpu_expert; /* so do the experts of units before this one */
     uint64_t needed[INGOT_MAX_DEVICES + 1];
 } fitting;
 
 uint64_t place_budget(const device *target, const device *host) {
-    const uint64_t free_bytes = (target->info.free_bytes ? target : host)->info.free_bytes;
+    const uint64_t free_bytes = (target->info.total_bytes ? target : host)->info.free_bytes;
     return free_bytes - (target == host ? 0 : MIN_OF(GPU_MARGIN, free_bytes / 4));
+}
+
+static uint64_t allocated(uint64_t bytes) {
+    return bytes > GPU_PAGE / 2 ? ROUND_UP(bytes, GPU_PAGE) : bytes;
+}
+
+uint64_t place_gpu_op_bytes(const graph *g, const ingot_capacity *capacity, const op *node) {
+    const weight *weights[OP_MAX_WEIGHTS];
+    uint64_t bytes = allocated(layout_op_memory(g, capacity, node));
+    for (int n = op_weights(node, weights); n--;) bytes += allocated(weight_bytes(weights[n]));
+    return bytes;
+}
+
+/* For each token: a product's prepared input, or what each of its experts gives. */
+static uint64_t scratch_floats(const op *node) {
+    if (node->kind == OP_MATMUL) return node->matmul.input.width;
+    if (node->kind != OP_EXPERTS) return 0;
+    return (uint64_t)node->experts.used * (node->out.width + node->experts.gate.matrices->rows);
+}
+
+uint64_t place_gpu_step_bytes(const graph *g, const ingot_capacity *capacity) {
+    uint64_t floats = 0;
+    for (size_t i = 0; i < g->op_count; i++) floats = MAX_OF(floats, scratch_floats(&g->ops[i]));
+    /* Twice, since plans for smaller batches may keep scratch of their own. */
+    const uint64_t scratch = 2 * sizeof(float) * floats * capacity->batch;
+    return layout_activation_bytes(g, capacity) + scratch - MIN_OF(scratch, MARGIN_FOR_SCRATCH);
 }
 
 static uint64_t budget_of(const fitting *fit, int index) {
@@ -38,9 +67,7 @@ static uint64_t budget_of(const fitting *fit, int index) {
 static void weigh_units(const graph *g, fitting *fit) {
     for (size_t i = 0; i < g->op_count; i++) {
         const op *node = &g->ops[i];
-        const weight *weights[OP_MAX_WEIGHTS];
-        uint64_t bytes = layout_op_memory(g, &fit->request->capacity, node);
-        for (int n = op_weights(node, weights); n--;) bytes += weight_bytes(weights[n]);
+        const uint64_t bytes = place_gpu_op_bytes(g, &fit->request->capacity, node);
         unit *owner = &fit->units[MAX_OF(node->layer, 0)];
         *(node->kind == OP_EXPERTS ? &owner->expert_bytes : &owner->dense_bytes) += bytes;
     }
@@ -72,7 +99,7 @@ static int spread_units(fitting *fit) {
         const double middle = (placed + (double)bytes / 2) / total_bytes * total_share;
         while (gpu < gpus && middle > edge[gpu]) gpu++;
         fit->units[i].device = gpu;
-        fit->needed[gpu] += bytes + (fit->needed[gpu] ? 0 : fit->activation_bytes);
+        fit->needed[gpu] += bytes + (fit->needed[gpu] ? 0 : fit->step_bytes);
         placed += (double)bytes;
     }
     for (int i = 1; i <= gpus; i++) {
@@ -85,9 +112,9 @@ static void report_shortage(graph *g, fitting *fit, int full) {
     const uint64_t needed = fit->needed[full];
     while (spread_units(fit)) fit->first_gpu_unit++;
     GRAPH_FAIL(g,
-               "%s needs %.2f GiB and has %.2f GiB to give; -ngl %d would fit, or lower -c, or "
+               "%s needs %.1f MiB and has %.1f MiB to give; -ngl %d would fit, or lower -c, or "
                "leave -ngl out",
-               fit->request->devices[full]->info.name, GIB(needed), GIB(budget_of(fit, full)),
+               fit->request->devices[full]->info.name, MIB(needed), MIB(budget_of(fit, full)),
                fit->unit_count - fit->first_gpu_unit);
 }
 
@@ -103,9 +130,9 @@ static void shrink_to_fit(fitting *fit, int full) {
         expert_layers += fit->units[i].expert_bytes > 0;
     }
     warning_send(fit->request->options->warnings,
-                 "%s would need %.2f GiB and has %.2f GiB to give, so the CPU runs %d layers and "
+                 "%s would need %.1f MiB and has %.1f MiB to give, so the CPU runs %d layers and "
                  "the experts of %d more",
-                 fit->request->devices[full]->info.name, GIB(needed), GIB(budget_of(fit, full)),
+                 fit->request->devices[full]->info.name, MIB(needed), MIB(budget_of(fit, full)),
                  MIN_OF(fit->first_gpu_unit, fit->request->layers), expert_layers);
 }
 
@@ -116,7 +143,7 @@ static int place_layers(graph *g, const placement *request) {
     fit.units = graph_allocate(g, fit.unit_count, sizeof(unit));
     if (!fit.units) return 0;
     weigh_units(g, &fit);
-    fit.activation_bytes = layout_activation_bytes(g, &request->capacity);
+    fit.step_bytes = place_gpu_step_bytes(g, &request->capacity);
     if (options->gpu_layers >= 0)
         fit.first_gpu_unit = MAX_OF(fit.unit_count - options->gpu_layers, 0);
     if (options->cpu_experts) fit.first_gpu_expert = fit.unit_count;

@@ -21,4 +21,8 @@ int graph_place(graph *g, const placement *request);
 /* What a device can give to weights and sessions. */
 uint64_t place_budget(const device *target, const device *host);
 
+/* What a GPU gives up for an op's weights and its cache or state, and for running any step. */
+uint64_t place_gpu_op_bytes(const graph *g, const ingot_capacity *capacity, const op *node);
+uint64_t place_gpu_step_bytes(const graph *g, const ingot_capacity *capacity);
+
 #endif

@@ -49,16 +49,18 @@ uint64_t ingot_model_session_bytes(const ingot_model *model, const ingot_capacit
 
 static bool has_room(const ingot_model *model, const ingot_capacity *capacity, int index) {
     const graph *g = &model->graph;
-    uint64_t weights = 0, caches = 0;
+    uint64_t weights = 0, caches = 0, on_gpu = 0;
     for (size_t i = 0; i < g->op_count; i++) {
         if (g->ops[i].device != index) continue;
         weights += ingot_model_op(model, (int)i).weight_bytes;
         caches += layout_op_memory(g, capacity, &g->ops[i]);
+        on_gpu += place_gpu_op_bytes(g, capacity, &g->ops[i]);
     }
     if (!caches) return true;
     const uint64_t budget = place_budget(model->devices.items[index], model->devices.items[0]);
+    if (index > 0) return on_gpu + place_gpu_step_bytes(g, capacity) <= budget;
     /* The host can page weights in from the file, so no context makes such a model fit. */
-    if (index == 0 && weights > budget) return capacity->context <= CONTEXT_WHEN_PAGING;
+    if (weights > budget) return capacity->context <= CONTEXT_WHEN_PAGING;
     return weights + caches + layout_activation_bytes(g, capacity) <= budget;
 }
 

@@ -70,6 +70,10 @@ static bool add_gpu(choices *chosen, choice gpu, ingot_text name, ingot_error *e
     if (chosen->gpu_count == INGOT_MAX_DEVICES) {
         return FAIL(error, "device %.*s: more than %d devices", TEXT_ARGS(name), INGOT_MAX_DEVICES);
     }
+    for (int i = 0; i < chosen->gpu_count; i++) {
+        if (chosen->gpus[i].backend != gpu.backend || chosen->gpus[i].index != gpu.index) continue;
+        return FAIL(error, "device %.*s: it is named twice", TEXT_ARGS(name));
+    }
     chosen->gpus[chosen->gpu_count++] = gpu;
     return true;
 }

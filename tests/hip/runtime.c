@@ -2,7 +2,7 @@
  *
  * - Work on a stream waits until the stream is synchronised, so memory that is reused early shows.
  * - Handles and memory belong to one device, and a capture takes nothing but launches.
- * - Memory starts as NaN and ends at a guard page, and all of it must be given back.
+ * - Memory starts as NaN and ends at a guard page, and a run that succeeds gives all back.
  * - A kernel must be in the module's code object for the device. Its host form is what runs.
  *
  * MOCK_HIP lists the devices as TARGET:FREE[:REAL], joined by commas: the KiB that each reports,
@@ -83,12 +83,13 @@ static int free_object(void *object) {
     return 0;
 }
 
-__attribute__((destructor)) static void check_all_is_freed(void) {
-    if (live_objects) mock_fault("%d objects were never freed", live_objects);
+static void check_all_is_freed(int status, void *unused) {
+    (void)unused;
+    if (!status && live_objects) mock_fault("%d objects were never freed", live_objects);
 }
 
 int hipInit(unsigned flags) {
-    REQUIRE(flags == 0);
+    REQUIRE(flags == 0 && !on_exit(check_all_is_freed, NULL));
     const char *setting = getenv("MOCK_HIP");
     char *text = (char *)(setting ? setting : "gfx1100:4194304,gfx90a:4194304");
     for (device_count = 0; *text && device_count < MAX_DEVICES; text += *text == ',') {

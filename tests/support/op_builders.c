@@ -129,9 +129,11 @@ static rope_spec rope_of(op_case *test) {
     rope_spec rope = {case_number(test, "rope", 0), case_has(test, "halves"),
                       .magnitude = case_has(test, "magnitude") ? 1.2F : 1};
     if (!rope.width) return rope;
+    /* "far" gives the angles of positions near a million. */
+    const float highest = case_has(test, "far") ? 25013 : 1;
     float *frequencies = graph_allocate(test->g, rope.width / 2, sizeof(float));
     for (int i = 0; frequencies && i < rope.width / 2; i++) {
-        frequencies[i] = powf(10000, -2.0F * (float)i / (float)rope.width);
+        frequencies[i] = highest * powf(10000, -2.0F * (float)i / (float)rope.width);
     }
     rope.frequencies = graph_vector(test->g, "frequencies", frequencies, rope.width / 2, 1);
     allow(test, test->is_gpu ? 10 * FLOAT_ERROR : FLOAT_ERROR);
@@ -286,8 +288,14 @@ static op build_scan(op_case *test) {
 static op build_pick(op_case *test) {
     const int width = case_number(test, "width", 1000);
     const operand logits = case_input(test, width, 4);
-    float *table = case_has(test, "ties") ? case_input_table(test) : NULL;
-    for (int i = 0; table && i < CASE_VOCABULARY * width; i++) table[i] = roundf(table[i]);
+    const bool has_ties = case_has(test, "ties");
+    const int stripe = case_number(test, "stripe", 0);
+    float *table = case_input_table(test);
+    for (int i = 0; table && i < CASE_VOCABULARY * width; i++) {
+        if (has_ties) table[i] = roundf(table[i]);
+        /* The best crowd into the few threads that a stride of 256 gives them to. */
+        if (i % width % 256 < stripe) table[i] += 30;
+    }
     test->picks = case_number(test, "count", 1);
     test->magnitude = 1;
     return (op){OP_SELECT, .select = {logits}};

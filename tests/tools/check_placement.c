@@ -14,6 +14,7 @@
 #include "../support/mock_gpu.h"
 #include "../support/subject.h"
 #include "base/memory.h"
+#include "graph/place.h"
 
 const backend *const backend_registry[] = {&ref_backend, &mock_backend, NULL};
 
@@ -139,6 +140,8 @@ static void several_gpus_share_the_layers(void **state) {
     expect_places(&options, "11111", "1111");
     options.main_gpu = 2;
     assert_holds(refusal(&options).message, "-mg 2: there are 2 GPUs");
+    options.devices = "mock,mock:0";
+    assert_holds(refusal(&options).message, "device mock:0: it is named twice");
     options.devices = "mock:2";
     assert_holds(refusal(&options).message, "device mock:2: not found");
 }
@@ -192,6 +195,27 @@ static void a_session_too_large_is_refused_or_fitted(void **state) {
     assert_in_range(mock_gpu.used_bytes[0] - weights, promised, promised + 4096);
     ingot_session_free(session);
     ingot_model_free(model);
+}
+
+static void a_full_gpu_differs_from_one_that_reports_no_memory(void **state) {
+    (void)state;
+    const device host = {.info = {.total_bytes = 8000, .free_bytes = 4000}};
+    assert_int_equal(place_budget(&(device){.info.total_bytes = 1000}, &host), 0);
+    assert_int_equal(place_budget(&(device){0}, &host), 3000);
+}
+
+static void fitting_counts_whole_pages_and_the_scratch_of_a_large_batch(void **state) {
+    (void)state;
+    const uint64_t mebibyte = 1 << 20;
+    const weight stack = {.columns = 2048, .rows = 1024, .count = 9, .row_bytes = 512};
+    const expert_part part = {.matrices = &stack};
+    op node = {OP_EXPERTS, .out.width = 3072, .experts = {.used = 8, part, part, part}};
+    const graph g = {.ops = &node, .op_count = 1, .values = &(value_shape){0}, .value_count = 1};
+    ingot_capacity capacity = {64, 1, 512, 1, INGOT_F16, INGOT_F16};
+    assert_int_equal(place_gpu_op_bytes(&g, &capacity, &node), 18 * mebibyte);
+    assert_int_equal(place_gpu_step_bytes(&g, &capacity), 0);
+    capacity.batch = 4096;
+    assert_int_equal(place_gpu_step_bytes(&g, &capacity), (1024 - 128) * mebibyte);
 }
 
 static bool is_fused_product(const op *node) {
@@ -253,6 +277,8 @@ int main(int argc, char **argv) {
         cmocka_unit_test_setup(experts_leave_a_small_gpu_before_layers, reset_gpus),
         cmocka_unit_test_setup(a_shortage_names_the_ngl_that_fits, reset_gpus),
         cmocka_unit_test_setup(a_session_too_large_is_refused_or_fitted, reset_gpus),
+        cmocka_unit_test(a_full_gpu_differs_from_one_that_reports_no_memory),
+        cmocka_unit_test(fitting_counts_whole_pages_and_the_scratch_of_a_large_batch),
         cmocka_unit_test_setup(declined_ops_are_split_or_moved, reset_gpus),
         cmocka_unit_test_setup(a_lost_gpu_empties_the_sequences_in_its_step, reset_gpus),
         cmocka_unit_test_setup(every_family_runs_across_three_devices, reset_gpus),

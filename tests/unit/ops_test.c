@@ -69,6 +69,7 @@ static const char *const small_cases[] = {
     "store width={64,80,128,256} rope={0,32,64} {,halves}" FEW,
     "store rope=64 halves magnitude qk_norm {,gain} {,strided offset=3}",
     "store rope=64 heads=2" MANY,
+    "store rope=64 heads=2 far" FEW,
     "store heads=2 rope=64 strided " LATENT FEW,
     "attend heads=2 kv_heads=1 width={64,128,256} cache={F32,F16,Q8_0,Q4_0}" SHORT,
     "attend heads=2 width={8,24,80,96,512} cache={F32,F16}" SHORT,
@@ -80,6 +81,8 @@ static const char *const small_cases[] = {
     "rope=32 magnitude gate strided offset=3}" SHORT,
     "attend heads=2 window={1,16,64,100} {cache=F32,sinks alibi softcap}",
     "attend heads=2 window=40 {sees=9,shared,cache=Q8_0 rope=64}",
+    "attend heads={2,20} kv_heads=1 width={7,1024} cache={F32,F16} steps=3/5+2/1+1",
+    "attend heads=2 kv_heads=1 width=32 value_width=1024 cache=Q8_0 steps=3/9+2/1+1",
     "attend heads=2 width=192 value_width=128" SHORT,
     "attend heads=2 prefix=128 width=64 value_width=128 rope=64 strided" SHORT,
     "attend heads=2 cache={F32,F16,Q8_0,Q4_0} " LATENT SHORT,
@@ -89,6 +92,7 @@ static const char *const small_cases[] = {
     "route experts=64 used={1,6,32} {normalise scale,ties,sigmoid route_bias normalise}" FEW,
     "route experts=64 used=6 groups=8 groups_used=3 {group_top=1,group_top=1 ties,"
     "group_top=2 sigmoid route_bias normalise scale offset=3}",
+    "route experts=1024 used=8 groups={1024,16} groups_used=9 group_top=1 steps=1/3",
     "route experts=128 used=8 {,selected}" MANY,
     "moe silu " EVERY_TYPE "hidden=256 experts=4 steps=1/9",
     "moe type={F32,Q8_0} width=64 {gelu,clamped bias,silu scales,silu residual offset=32,"
@@ -103,9 +107,12 @@ static const char *const small_cases[] = {
     "delta width={8,32} {,heads=4 key_heads=2,value_width=20 offset=3,extreme}",
     "delta width={64,128,256} heads=1" SHORT,
     "delta width=128 heads=1" MANY,
+    "delta width={7,100} value_width=40 heads=3 key_heads=1" SHORT,
+    "scan states=256 width=9" SHORT,
     "scan states={1,8,16,40} {,offset=3,extreme}",
     "scan width=70" MANY,
     "pick width={64,1000} count={1,5,64} {,ties}" SHORT,
+    "pick width=9000 count=64 stripe={1,63} steps=1/2+3",
     "pick width=50257 count={1,40} {,ties} steps=1/2+3",
 };
 
@@ -132,7 +139,7 @@ static const char *const large_cases[] = {
     "conv width=8192" MANY,
     "delta width=128 heads=32 key_heads=16" MANY,
     "scan width=4096" MANY,
-    "pick width=262144 count={1,64} steps=1/33",
+    "pick width={262144,270000} count={1,64} steps=1/33",
 };
 
 enum { MAX_CASES = 2048, MAX_LINE = 256, MAX_JOBS = 32, SECONDS_ON_A_GPU = 120 };
