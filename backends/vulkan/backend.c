@@ -1,0 +1,91 @@
+/* The Vulkan backend's entries: listing, opening and closing devices. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "vulkan/driver.h"
+#include "vulkan/lower.h"
+
+static int list_devices(ingot_device_info *devices, int capacity) {
+    vulkan_adapter adapters[INGOT_MAX_DEVICES];
+    const int count = vulkan_find_adapters(adapters);
+    for (int i = 0; i < count && i < capacity; i++) devices[i] = adapters[i].info;
+    return MIN_OF(count, capacity);
+}
+
+static bool lower(gpu_lowering *lowering) {
+    switch (lowering->node->kind) {
+    case OP_MATMUL: vulkan_lower_matmul(lowering); return true;
+    case OP_EXPERTS: vulkan_lower_experts(lowering); return true;
+    default: return false;
+    }
+}
+
+static const gpu_driver driver = {.record = vulkan_record,
+                                  .replay = vulkan_replay,
+                                  .forget = vulkan_forget,
+                                  .load_matrix = vulkan_load_matrix,
+                                  .lower = lower};
+
+static bool read_switches(vulkan_device *self, ingot_error *error) {
+    for (const char *rest = getenv("INGOT_VULKAN"); rest && *rest; rest += *rest == ',') {
+        const ingot_text word = {rest, strcspn(rest, ",")};
+        if (ingot_text_is(word, "serial")) {
+            self->is_serial = true;
+        } else if (ingot_text_is(word, "no-matrices")) {
+            self->adapter.matrix_side = 0;
+        } else {
+            return FAIL(error, "INGOT_VULKAN: '%.*s' is neither serial nor no-matrices",
+                        TEXT_ARGS(word));
+        }
+        rest += word.size;
+    }
+    return true;
+}
+
+static void close_device(device *base) {
+    vulkan_device *self = (vulkan_device *)base;
+    if (self->handle) {
+        self->vk->DeviceWaitIdle(self->handle);
+        vulkan_stop_pipelines(self);
+        vulkan_stop_queue(self);
+        self->vk->DestroyDevice(self->handle, NULL);
+    }
+    free(self);
+}
+
+static device *open_device(int index, int threads, ingot_error *error) {
+    (void)threads;
+    vulkan_adapter adapters[INGOT_MAX_DEVICES];
+    if (index >= vulkan_find_adapters(adapters)) {
+        error_set(error, "device vulkan:%d: not found", index);
+        return NULL;
+    }
+    vulkan_device *self = memory_new(1, sizeof *self, error);
+    if (!self) return NULL;
+    const vulkan_adapter *adapter = &adapters[index];
+    self->gpu = (gpu_device){{&vulkan_backend, adapter->info}, &driver,
+                             .processors = adapter->processors, .wave = (int)adapter->wave};
+    self->vk = vulkan_api_get();
+    self->adapter = *adapter;
+    if (read_switches(self, error) &&
+        vulkan_check(self, vulkan_connect(&self->adapter, &self->handle), "starting", error) &&
+        vulkan_start_queue(self, error) && vulkan_start_pipelines(self, error)) {
+        return &self->gpu.base;
+    }
+    close_device(&self->gpu.base);
+    return NULL;
+}
+
+const backend vulkan_backend = {.name = "vulkan",
+                                .list = list_devices,
+                                .open = open_device,
+                                .close = close_device,
+                                .allocate = vulkan_allocate,
+                                .release = vulkan_release,
+                                .write = vulkan_write,
+                                .read = vulkan_read,
+                                .copy = vulkan_copy,
+                                .wait = vulkan_wait,
+                                GPU_BACKEND_ENTRIES};

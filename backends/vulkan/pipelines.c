@@ -1,0 +1,201 @@
+/* The embedded SPIR-V, its pipelines, and their cache on disk. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <xxhash.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "quant/dialect_c.h"
+#include "quant/grids_iq1.h"
+#include "quant/grids_iq2.h"
+#include "quant/grids_iq3.h"
+#include "vulkan/driver.h"
+#include "vulkan/grids.h"
+
+typedef struct {
+    const char *name;
+    int type; /* GPU_NO_TYPE if one module serves for all */
+    bool is_portable;
+    const uint32_t *code;
+    size_t size;
+} shader;
+
+/* Defines `shaders`, from these. */
+/* clang-format off */
+#define PORTABLE(name) {#name, GPU_NO_TYPE, true, name, sizeof(name)}
+#define PLAIN(name) {#name, GPU_NO_TYPE, false, name, sizeof(name)}
+#define PRODUCT(name, type) {#name, INGOT_##type, false, name##_##type, sizeof(name##_##type)}
+/* clang-format on */
+#include "vulkan/shaders.inc"
+
+/* In the order of their ids in kernels/vulkan/dialect.glsl. */
+typedef struct {
+    uint32_t local_size, wave, type, variant, shared_bytes, matrix_side, threads;
+} constants;
+
+struct pipeline_entry {
+    const shader *source;
+    constants values;
+    VkPipeline handle;
+};
+
+/* A cache file is this and then the driver's bytes. Some drivers crash on damaged ones. */
+typedef struct {
+    char magic[8];
+    uint64_t shaders_hash; /* so that the pipelines of earlier builds do not pile up */
+    uint64_t data_hash;
+} cache_header;
+
+enum { LARGEST_CACHE = 256 << 20 };
+
+static cache_header header_for(const void *data, size_t size) {
+    cache_header header = {"ingotvk1", .data_hash = XXH3_64bits(data, size)};
+    for (const shader *entry = shaders; entry < shaders + COUNT_OF(shaders); entry++) {
+        header.shaders_hash = XXH3_64bits_withSeed(entry->code, entry->size, header.shaders_hash);
+    }
+    return header;
+}
+
+static bool cache_paths(const vulkan_device *self, char folder[PATH_MAX], char path[PATH_MAX],
+                        ingot_error *error) {
+    const VkPhysicalDeviceProperties *chip = &self->adapter.properties;
+    return file_cache_path(folder, "vulkan", error) &&
+           file_path(path, error, "%s/%04x-%04x-%016llx.pipelines", folder, chip->vendorID,
+                     chip->deviceID,
+                     (unsigned long long)XXH3_64bits(chip->pipelineCacheUUID, VK_UUID_SIZE));
+}
+
+static VkResult load_cache(vulkan_device *self) {
+    char folder[PATH_MAX], path[PATH_MAX];
+    ingot_error ignored;
+    ingot_bytes file = {0};
+    VkPipelineCacheCreateInfo info = {STYPE(PIPELINE_CACHE_CREATE_INFO)};
+    if (cache_paths(self, folder, path, &ignored) &&
+        file_read(path, LARGEST_CACHE, &file, &ignored) && file.size > sizeof(cache_header)) {
+        const void *data = file.data + sizeof(cache_header);
+        const size_t size = file.size - sizeof(cache_header);
+        const cache_header expected = header_for(data, size);
+        if (!memcmp(&expected, file.data, sizeof expected)) {
+            info.pInitialData = data;
+            info.initialDataSize = self->saved_cache_bytes = size;
+        }
+    }
+    const VkResult result = self->vk->CreatePipelineCache(self->handle, &info, NULL, &self->cache);
+    ingot_bytes_free(&file);
+    return result;
+}
+
+static void write_cache(const vulkan_device *self, const void *data, size_t size) {
+    char folder[PATH_MAX], path[PATH_MAX];
+    ingot_error ignored;
+    if (!cache_paths(self, folder, path, &ignored) || !file_make_folder(folder, &ignored)) return;
+    const cache_header header = header_for(data, size);
+    file_output *output = file_output_create(path, sizeof header + size, &ignored);
+    if (output && file_output_write(output, &header, sizeof header, &ignored) &&
+        file_output_write(output, data, size, &ignored)) {
+        file_output_commit(output, &ignored);
+    } else {
+        file_output_discard(output);
+    }
+}
+
+void vulkan_save_pipelines(vulkan_device *self) {
+    size_t size;
+    if (self->vk->GetPipelineCacheData(self->handle, self->cache, &size, NULL) ||
+        size <= self->saved_cache_bytes) {
+        return;
+    }
+    self->saved_cache_bytes = size;
+    void *data = malloc(size);
+    if (data && !self->vk->GetPipelineCacheData(self->handle, self->cache, &size, data)) {
+        write_cache(self, data, size);
+    }
+    free(data);
+}
+
+static bool upload_grids(vulkan_device *self, ingot_error *error) {
+    uint32_t words[GRID_WORDS];
+#define X(name, at) memcpy(words + (at), name, sizeof(name));
+    GRIDS(X)
+#undef X
+    self->grids = vulkan_allocate(&self->gpu.base, sizeof words, error);
+    return self->grids && vulkan_write(&self->gpu.base, self->grids, 0, words, sizeof words, error);
+}
+
+bool vulkan_start_pipelines(vulkan_device *self, ingot_error *error) {
+    const VkPushConstantRange range = {VK_SHADER_STAGE_COMPUTE_BIT, 0, PUSH_BYTES};
+    const VkPipelineLayoutCreateInfo info = {STYPE(PIPELINE_LAYOUT_CREATE_INFO),
+                                             .pushConstantRangeCount = 1,
+                                             .pPushConstantRanges = &range};
+    VkResult result = self->vk->CreatePipelineLayout(self->handle, &info, NULL, &self->layout);
+    if (!result) result = load_cache(self);
+    return vulkan_check(self, result, "starting", error) && upload_grids(self, error);
+}
+
+void vulkan_stop_pipelines(vulkan_device *self) {
+    if (self->grids) vulkan_release(&self->gpu.base, self->grids);
+    for (size_t i = 0; i < self->pipeline_count; i++) {
+        self->vk->DestroyPipeline(self->handle, self->pipelines[i].handle, NULL);
+    }
+    free(self->pipelines);
+    self->vk->DestroyPipelineCache(self->handle, self->cache, NULL);
+    self->vk->DestroyPipelineLayout(self->handle, self->layout, NULL);
+}
+
+static VkResult compile(vulkan_device *self, pipeline_entry *entry) {
+    const VkShaderModuleCreateInfo code = {STYPE(SHADER_MODULE_CREATE_INFO),
+                                           .codeSize = entry->source->size,
+                                           .pCode = entry->source->code};
+    VkShaderModule module;
+    VkResult result = self->vk->CreateShaderModule(self->handle, &code, NULL, &module);
+    if (result) return result;
+    VkSpecializationMapEntry places[sizeof(constants) / sizeof(uint32_t)];
+    for (uint32_t i = 0; i < COUNT_OF(places); i++) {
+        places[i] = (VkSpecializationMapEntry){i, i * sizeof(uint32_t), sizeof(uint32_t)};
+    }
+    const VkSpecializationInfo values = {COUNT_OF(places), places, sizeof entry->values,
+                                         &entry->values};
+    const VkPipelineShaderStageRequiredSubgroupSizeCreateInfo wave = {
+        STYPE(PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO),
+        .requiredSubgroupSize = self->adapter.wave};
+    const VkComputePipelineCreateInfo info = {
+        STYPE(COMPUTE_PIPELINE_CREATE_INFO),
+        .stage = {STYPE(PIPELINE_SHADER_STAGE_CREATE_INFO),
+                  .pNext = self->adapter.chooses_wave ? &wave : NULL,
+                  .flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT,
+                  .stage = VK_SHADER_STAGE_COMPUTE_BIT, .module = module, .pName = "main",
+                  .pSpecializationInfo = &values},
+        .layout = self->layout};
+    result = self->vk->CreateComputePipelines(self->handle, self->cache, 1, &info, NULL,
+                                              &entry->handle);
+    self->vk->DestroyShaderModule(self->handle, module, NULL);
+    return result;
+}
+
+bool vulkan_find_pipeline(vulkan_device *self, const gpu_dispatch *dispatch,
+                          vulkan_pipeline *pipeline, ingot_error *error) {
+    const shader *source = shaders, *end = shaders + COUNT_OF(shaders);
+    while (source < end && (strcmp(source->name, dispatch->kernel) ||
+                            (source->type != GPU_NO_TYPE && source->type != dispatch->type))) {
+        source++;
+    }
+    if (source == end) return FAIL(error, "this build lacks the kernel %s", dispatch->kernel);
+    const constants values = {dispatch->threads,         self->adapter.wave,
+                              MAX_OF(dispatch->type, 0), dispatch->variant,
+                              dispatch->shared_bytes, self->adapter.matrix_side, dispatch->threads};
+    size_t at = 0;
+    while (at < self->pipeline_count && (self->pipelines[at].source != source ||
+                                         memcmp(&self->pipelines[at].values, &values, sizeof values))) {
+        at++;
+    }
+    if (at == self->pipeline_count) {
+        pipeline_entry entry = {source, values, NULL};
+        if (!memory_reserve(&self->pipelines, &self->pipeline_capacity, at + 1, sizeof entry, error) ||
+            !vulkan_check(self, compile(self, &entry), source->name, error)) {
+            return false;
+        }
+        self->pipelines[self->pipeline_count++] = entry;
+    }
+    *pipeline = (vulkan_pipeline){self->pipelines[at].handle, source->is_portable};
+    return true;
+}
