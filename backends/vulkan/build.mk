@@ -11,7 +11,8 @@ endif
 
 ifeq ($(VULKAN),1)
 SPIRV := $(BUILD)/generated/vulkan
-GLSLC_FLAGS := --target-env=vulkan1.2 -O -Werror -Ikernels
+# No -O: it takes five times as long, and every driver optimises for itself.
+GLSLC_FLAGS := --target-env=vulkan1.2 -Werror -Ikernels
 VULKAN_MATRICES := $(shell $(call vulkan_headers_have,VK_KHR_cooperative_matrix) && \
 	printf '\043version 460\n\043include "vulkan/matrices.glsl"' | \
 	$(GLSLC) $(GLSLC_FLAGS) -fshader-stage=comp -E - >/dev/null 2>&1 && echo 1)
@@ -65,6 +66,9 @@ $(SPIRV)/shaders.inc: $(SHADERS:%=$(SPIRV)/%.words) $(BUILD)/defines
 $(call object,backends/vulkan/pipelines.c): $(SPIRV)/shaders.inc
 $(call object,backends/vulkan/adapter.c): $(BUILD)/defines
 -include $(wildcard $(SPIRV)/*.d)
+# glslc has no -MP, for headers that have gone.
+kernels/%.glsl: ;
+kernels/%.h: ;
 else
 # Without the headers there is nothing to analyse.
 tidy/backends/vulkan/%.c: ;

@@ -97,7 +97,6 @@ static void shape_spans(const gpu_lowering *lowering, const product *job, produc
     if (is_loose(shape->source, shape->source_stride | shape->head_stride | shape->columns)) {
         dispatch->variant |= PRODUCT_RAGGED;
     }
-    if (gpu_max_rows(lowering, lowering->node->out) == 1 && tokens == 1) shape->row_count = 0;
 }
 
 typedef struct {

@@ -100,8 +100,10 @@ layout(push_constant, scalar) uniform push_constants {
 /* Compilers copy a constant array wherever it is indexed, so the grids are read from memory. */
 #define PLACE_GRID(name, at) const uint name##_at = at;
 GRIDS(PLACE_GRID)
+#define INGOT_KERNELS_GRIDS_IQ1_H
+#define INGOT_KERNELS_GRIDS_IQ2_H
+#define INGOT_KERNELS_GRIDS_IQ3_H
 #define UNPACKER
-#define TABLE(name, count) const uint name[count]
 #define LOOKUP(name, index) LOAD_UINT(grids, name##_at + (index))
 #define LOAD_HALF(block, offset) HALF_FROM_BITS(LOAD_U16(block, offset))
 

@@ -228,9 +228,9 @@ void multiply(uint matrix, uint first_entry, uint entries) {
 
 void main() {
     if (IS_SINGLE) {
-        /* A bucket of one row is never short of rows, and the host then gives no count. */
+        /* There is always a first token, which thus need not wait for the count. */
         uint entry = MODE == BY_HEAD ? 0u : GROUP_Z, token = MODE == BY_PAIR ? entry / a.used : entry;
-        if (a.row_count != ABSENT && token >= LOAD_UINT(a.row_count, 0u)) return;
+        if (token > 0u && token >= LOAD_UINT(a.row_count, 0u)) return;
         multiply(MODE == BY_PAIR ? chosen_expert(token, entry % a.used) : GROUP_Z, entry, 1u);
         return;
     }
