@@ -27,6 +27,10 @@ op_lowering lower_rope_store, lower_attend;
 op_lowering lower_conv, lower_delta, lower_scan;
 op_lowering lower_matmul, lower_experts;
 
+/* For a driver's own attention. The second leaves out how the work is cut into groups. */
+rope_store_arguments describe_rope_store(const gpu_lowering *lowering, const op *node);
+attend_arguments describe_attend(const gpu_lowering *lowering);
+
 static inline gpu_dispatch portable_dispatch(const char *kernel, int type, size_t x, size_t y,
                                              size_t z) {
     return (gpu_dispatch){kernel, type, {x, y, z}, .threads = GROUP_THREADS};

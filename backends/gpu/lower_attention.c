@@ -11,12 +11,12 @@ static gpu_address gain_of(norm_spec norm) {
     return norm.kind == NORM_NONE ? 0 : gpu_weight_address(norm.gain);
 }
 
-void lower_rope_store(gpu_lowering *lowering) {
-    const rope_store_op *store = &lowering->node->rope_store;
+rope_store_arguments describe_rope_store(const gpu_lowering *lowering, const op *node) {
+    const rope_store_op *store = &node->rope_store;
     const cache_binding *cache = &lowering->work->caches[store->cache];
     const int stored = !store->k.value ? 0 : cache->value_in_key ? 1 : 2;
     const uint team = team_for(MAX_OF(cache->key_width, cache->value_width), ROPE_HELD);
-    const rope_store_arguments a = {
+    return (rope_store_arguments){
         .step = lowering->step,
         .tokens = step_part(lowering, lowering->work->step->tokens_at),
         .q = gpu_operand(lowering, store->q),
@@ -28,7 +28,7 @@ void lower_rope_store(gpu_lowering *lowering) {
         .k_gain = gain_of(store->k_norm),
         .v_gain = gain_of(store->v_norm),
         .frequencies = store->rope.width ? gpu_weight_address(store->rope.frequencies) : 0,
-        .result = gpu_operand(lowering, lowering->node->out),
+        .result = gpu_operand(lowering, node->out),
         .cache = stored ? gpu_address_of(cache->buffer) : 0,
         .q_stride = gpu_stride(lowering, store->q),
         .k_stride = gpu_stride(lowering, store->k),
@@ -59,6 +59,10 @@ void lower_rope_store(gpu_lowering *lowering) {
         .k_epsilon = epsilon_of(store->k_norm),
         .v_epsilon = epsilon_of(store->v_norm),
         .magnitude = store->rope.magnitude};
+}
+
+void lower_rope_store(gpu_lowering *lowering) {
+    const rope_store_arguments a = describe_rope_store(lowering, lowering->node);
     EMIT(lowering, rope_store, a, lowering->work->max_tokens,
          DIVIDE_UP(a.vectors * a.team, GROUP_THREADS), 1);
 }
@@ -83,7 +87,7 @@ static uint splits_for(const gpu_lowering *lowering, const attend_arguments *a, 
     return MAX_OF(MIN_OF(MIN_OF(wanted, pages), MOST_SPLITS), 1);
 }
 
-void lower_attend(gpu_lowering *lowering) {
+attend_arguments describe_attend(const gpu_lowering *lowering) {
     const program *work = lowering->work;
     const attend_op *attend = &lowering->node->attend;
     const cache_binding *cache = &work->caches[attend->cache];
@@ -116,6 +120,12 @@ void lower_attend(gpu_lowering *lowering) {
     a.value_bytes =
         cache->value_in_key ? a.key_bytes : ingot_type_bytes(cache->value_type, cache->value_width);
     a.values_at = cache->value_in_key ? 0 : PAGE_TOKENS * a.key_bytes;
+    return a;
+}
+
+void lower_attend(gpu_lowering *lowering) {
+    const program *work = lowering->work;
+    attend_arguments a = describe_attend(lowering);
     const uint sharing = a.heads / a.kv_heads, queries = queries_in_tile(&a);
     a.tile_heads = MIN_OF(sharing, queries);
     a.tile_tokens = queries / a.tile_heads;

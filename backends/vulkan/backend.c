@@ -18,6 +18,9 @@ static bool lower(gpu_lowering *lowering) {
     switch (lowering->node->kind) {
     case OP_MATMUL: vulkan_lower_matmul(lowering); return true;
     case OP_EXPERTS: vulkan_lower_experts(lowering); return true;
+    case OP_NORM: return vulkan_lower_norm(lowering);
+    case OP_ROPE_STORE: return vulkan_attends_with(lowering, lowering->node);
+    case OP_ATTEND: return vulkan_lower_attend(lowering);
     default: return false;
     }
 }

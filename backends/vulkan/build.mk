@@ -14,7 +14,7 @@ SPIRV := $(BUILD)/generated/vulkan
 # No -O: it takes five times as long, and every driver optimises for itself.
 GLSLC_FLAGS := --target-env=vulkan1.2 -Werror -Ikernels
 VULKAN_MATRICES := $(shell $(call vulkan_headers_have,VK_KHR_cooperative_matrix) && \
-	printf '\043version 460\n\043include "vulkan/matrices.glsl"' | \
+	printf '\043version 460\n\043include "vulkan/matrices.glsl"\n' | \
 	$(GLSLC) $(GLSLC_FLAGS) -fshader-stage=comp -E - >/dev/null 2>&1 && echo 1)
 
 LIBRARY_SOURCES += $(wildcard backends/vulkan/*.c)
@@ -31,7 +31,7 @@ TYPED_ENTRIES := $(call kernel_list,TYPED_ROW_KERNELS)
 PORTABLE_ENTRIES := $(call kernel_list,ROW_KERNELS) $(TYPED_ENTRIES)
 
 PORTABLE_SHADERS := $(foreach entry,$(PORTABLE_ENTRIES),$(call field,1,$(entry)))
-OWN_SHADERS := $(filter-out portable $(if $(VULKAN_MATRICES),,%_tiles %_halves),\
+OWN_SHADERS := $(filter-out portable $(if $(VULKAN_MATRICES),,%_tiles %_halves %_matrices),\
 	$(basename $(notdir $(wildcard kernels/vulkan/*.comp))))
 PLAIN_SHADERS := $(filter-out multiply_%,$(OWN_SHADERS))
 # KERNEL.TYPE. Drivers take minutes to find the one live unpacker in a module that has them all.

@@ -36,6 +36,7 @@ void vulkan_lower_matmul(gpu_lowering *lowering) {
     if (matmul->gated) job.parts[1] = matmul_part_of(&matmul->parts[1]);
     for (int i = 0; i < (matmul->gated ? 1 : matmul->part_count); i++) {
         job.parts[0] = matmul_part_of(&matmul->parts[i]);
+        job.rows_beside = node->out.width - job.depth * job.parts[0].matrix->rows;
         vulkan_emit_product(lowering, job);
         const size_t bytes = sizeof(float) * job.parts[0].matrix->rows;
         job.result += bytes;

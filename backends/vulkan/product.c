@@ -4,6 +4,8 @@
 #include "vulkan/tune.h"
 
 enum { MOST_SPAN_TOKENS = 16, LEAST_TILE_TOKENS = 9, INPUT_OVERRUN_BYTES = 2 * TILE_DEPTH };
+/* The shared memory that a kernel has besides the arrays that are sized here. */
+enum { SMALL_ARRAY_BYTES = 2048 };
 
 static bool is_loose(gpu_address start, uint stride) { return start % 16 || stride % 4; }
 
@@ -65,13 +67,13 @@ static void shape_spans(const gpu_lowering *lowering, const product *job, produc
     const uint spans = strips.spans * (job->mode == BY_TOKEN ? job->used : 1);
     const uint tokens = job->tokens == 1 ? 1 : (job->tokens <= 8 ? 8 : MOST_SPAN_TOKENS);
     const uint token_groups = DIVIDE_UP(job->tokens, tokens), slots = slots_of(job);
-    const uint64_t all_slots = (uint64_t)slots * job->depth * token_groups;
+    const uint64_t all_slots = (uint64_t)(slots + job->rows_beside * TUNE("BESIDE", 1)) * job->depth * token_groups;
     const uint wanted_groups = adapter->processors * TUNE("GROUPS", 7) / 8;
 
     uint shift = job->parts[1].matrix ? 4 : 3;
     while (shift < (uint)TUNE("MAXSHIFT", 8) && all_slots >> (shift + 1) >= wanted_groups && 1U << shift < slots) shift++;
     const uint most_threads =
-        tokens > 1 || adapter->is_unified
+        tokens > 1 || adapter->is_unified || all_slots >> shift > (uint)adapter->processors * TUNE("WIDE", 1)
             ? GROUP_THREADS
             : MIN_OF(adapter->properties.limits.maxComputeWorkGroupInvocations, (uint)TUNE("THREADS", 512));
     const uint threads = MAX_OF(MIN_OF(power_above(spans) << shift, most_threads), GROUP_THREADS);
@@ -79,7 +81,7 @@ static void shape_spans(const gpu_lowering *lowering, const product *job, produc
     const bool is_float = ingot_type_describe(matrix->type)->block_weights == 1;
     const uint planes = is_float ? 4 : 1 + job->is_fine;
     const uint span_bytes = tokens * strips.span_weights / 16 * (16 * planes + 8);
-    const uint room = shared_limit(lowering) - sizeof(float) * threads * tokens - threads;
+    const uint room = shared_limit(lowering) - sizeof(float) * threads * tokens - SMALL_ARRAY_BYTES;
     uint chunk = MIN_OF(spans, room / span_bytes);
     if (chunk < spans && chunk > threads >> shift) chunk -= chunk % (threads >> shift);
 
@@ -94,7 +96,8 @@ static void shape_spans(const gpu_lowering *lowering, const product *job, produc
     dispatch->variant |= tokens << PRODUCT_TOKENS_SHIFT;
     if (job->is_fine && !is_float) dispatch->variant |= PRODUCT_FINE;
     if (job->input.gain) dispatch->variant |= PRODUCT_NORMED;
-    if (is_loose(shape->source, shape->source_stride | shape->head_stride | shape->columns)) {
+    if (is_loose(shape->source, shape->source_stride | shape->head_stride) ||
+        shape->columns % strips.span_weights) {
         dispatch->variant |= PRODUCT_RAGGED;
     }
 }
@@ -117,7 +120,7 @@ static void shape_tiles(const gpu_lowering *lowering, const product *job, produc
     const tile_size tile = tile_for(lowering, job);
     const uint buffer_bytes = (tile.slots + tile.tokens) * TILE_ROW_BYTES;
     const uint sum_bytes = tile.slots / adapter->wave * adapter->matrix_side * (8 * adapter->wave + 16);
-    const bool has_two = 2 * buffer_bytes + 8 * tile.tokens <= shared_limit(lowering) && TUNE("TWO", 1);
+    const bool has_two = 2 * buffer_bytes + SMALL_ARRAY_BYTES <= shared_limit(lowering) && TUNE("TWO", 1);
     shape->gain = job->input.scales;
     dispatch->kernel = "multiply_tiles";
     dispatch->groups[0] = DIVIDE_UP(job->tokens, tile.tokens);
@@ -141,7 +144,7 @@ static bool has_extras(const product *job) {
 
 static void emit(gpu_lowering *lowering, const product *job, gpu_address gate) {
     const weight *matrix = job->parts[0].matrix;
-    product_arguments arguments = {
+    multiply_arguments arguments = {
         {.source = job->input.rows, .result = job->result, .residual = job->residual,
          .choices = job->choices, .row_count = job->row_count, .gain = job->input.gain,
          .rows = matrix->rows, .columns = matrix->columns, .spans = vulkan_strips_of(matrix).spans,

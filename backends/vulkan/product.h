@@ -31,6 +31,7 @@ typedef struct {
     float softcap;
     gpu_address result, residual;
     uint result_stride, residual_stride;
+    uint rows_beside; /* of the other products that run at the same time */
     bool overlaps; /* it needs nothing from the dispatch before it */
 } product;
 

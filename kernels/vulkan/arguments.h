@@ -3,6 +3,8 @@
 #ifndef INGOT_KERNELS_VULKAN_ARGUMENTS_H
 #define INGOT_KERNELS_VULKAN_ARGUMENTS_H
 
+#include "gpu/arguments.h"
+
 /* A matrix is stored in strips of STRIP_ROWS rows, and a row is cut into spans: one block, or 64
  * weights if that is more (32 for F32). A strip holds its spans in turn, each as
  *
@@ -27,7 +29,7 @@
 
 #define PRODUCT_GATED 8u    /* the result is act(first matrix) × second matrix */
 #define PRODUCT_EXTRAS 16u  /* the product_extras apply */
-#define PRODUCT_RAGGED 32u  /* rows of floats cannot be moved as aligned fours */
+#define PRODUCT_RAGGED 32u  /* rows of floats cannot be moved as aligned fours, or end within a span */
 #define PRODUCT_FINE 128u   /* the input is rounded to 15 bits, not 8 */
 #define PRODUCT_NORMED 256u /* the input is to be RMS-normalised */
 #define PRODUCT_TWO_BUFFERS 512u
@@ -54,7 +56,7 @@ STRUCT(product_extras) {
     uint unused;
 };
 
-STRUCT(product_arguments) {
+STRUCT(multiply_arguments) {
     product_shape shape;
     product_extras extras;
 };
@@ -79,6 +81,32 @@ STRUCT(list_arguments) {
 STRUCT(sum_arguments) {
     address source, shares, residual, result, row_count;
     uint width, used, share_stride, residual_stride;
+};
+
+#define NORM_FOURS 4u /* that a thread of norm_plainly holds */
+
+#define ATTEND_ROTATES 1u      /* attend_token also does the ROPE_STORE before it */
+#define ATTEND_EXTRAS 2u       /* there is a softcap, a gate or slopes */
+#define ATTEND_NORMS 4u        /* that ROPE_STORE normalises heads */
+#define ATTEND_HEADS_SHIFT 8u  /* 4 bits: the heads that a group of attend_token takes */
+#define ATTEND_TYPES_SHIFT 8u  /* 4 bits each: the types of attend_matrices's keys and values */
+#define ATTEND_WIDTH_SHIFT 16u /* 8 bits each: the widths of keys and values, in eights */
+
+#define TOKEN_KEYS 8u /* that a thread of attend_token reads at once */
+#define BLOCK_KEYS 32u /* in a step of attend_matrices */
+#define BLOCK_WAVES 4u
+
+/* What finding a token's pages takes, so that it need not wait for the other arguments. */
+STRUCT(token_places) {
+    address step, tokens, spans, cache, counters;
+    uint pool, window, splits, kv_heads, head_bytes;
+    uint runs; /* of heads, for each cache head */
+};
+
+STRUCT(token_arguments) {
+    token_places places;
+    attend_arguments attend;
+    rope_store_arguments store;
 };
 
 #endif

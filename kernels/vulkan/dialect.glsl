@@ -26,6 +26,7 @@ layout(constant_id = 6) const uint THREADS = 256u;
 #define STRUCT(name) struct name
 #define FUNCTION
 #define UNROLL [[unroll]]
+#define ROLLED [[dont_unroll]]
 
 #define TO_INT(value) int(value)
 #define TO_UINT(value) uint(value)
@@ -70,12 +71,12 @@ ARRAY_TYPE(float4_cell, vec4, 16);
 #define STORE_FLOAT4(base, i, value) (LOAD_FLOAT4(base, i) = (value))
 #define STORE_UINT4(base, i, value) (LOAD_UINT4(base, i) = (value))
 
-/* A kernel of our own has defined PUSHED, a structure that arrives as `a`. */
-#ifdef PUSHED
-#include "arguments.h"
-#define FIRST_GROUP uvec3(0u)
-#else
+/* A kernel of our own may have defined PUSHED, a structure that then arrives as `a`. */
+#ifdef KERNEL
 #define FIRST_GROUP first_group
+#else
+#define FIRST_GROUP uvec3(0u)
+#include "arguments.h"
 #endif
 
 layout(push_constant, scalar) uniform push_constants {

@@ -63,11 +63,22 @@ address source_of(uint entry) {
     return row_at(a.source, MODE == BY_TOKEN ? entry : result_row_of(entry) / a.used, a.source_stride);
 }
 
+vec4[4] load_input(address row, uint index) {
+    vec4 x[4];
+    if (has_flag(PRODUCT_RAGGED)) {
+        EACH (i, 4u) x[i] = load_four(row, 4u * index + i, a.columns);
+    } else {
+        address start = floats_on(row, 16u * index);
+        EACH (i, 4u) x[i] = LOAD_FLOAT4(start, i);
+    }
+    return x;
+}
+
 /* Holds `count` spans from `first` for each entry, and returns the thread's share of the squares. */
 float hold_chunk(uint first_entry, uint entries, uint first, uint count) {
     uint pieces = count * SPAN_PIECES;
     float squares = 0.0;
-    for (uint place = THREAD; place < entries * pieces; place += THREADS) {
+    ROLLED for (uint place = THREAD; place < entries * pieces; place += THREADS) {
         uint entry = IS_SINGLE ? 0u : place / pieces;
         uint index = first * SPAN_PIECES + place - entry * pieces;
         address source = source_of(first_entry + entry);
@@ -75,11 +86,9 @@ float hold_chunk(uint first_entry, uint entries, uint first, uint count) {
             source = floats_on(source, index / (a.spans * SPAN_PIECES) * a.columns);
             index %= a.spans * SPAN_PIECES;
         }
-        vec4 x[4];
-        EACH (i, 4u) x[i] = load_four(source, 4u * index + i, a.columns);
+        vec4 x[4] = load_input(source, index);
         if (has_flag(PRODUCT_NORMED)) {
-            vec4 gain[4];
-            EACH (i, 4u) gain[i] = load_four(a.gain, 4u * index + i, a.columns);
+            vec4 gain[4] = load_input(a.gain, index);
             EACH (i, 4u) {
                 squares += dot(x[i], x[i]);
                 x[i] *= gain[i];
@@ -157,14 +166,14 @@ void sum_rows(uint matrix, uint first_entry, uint entries) {
     float weight = fetch(matrix, slot, min(index, spans - 1u)), total = 0.0, squares = 0.0;
     for (uint t = 0u; !IS_SINGLE && t < entries; t++) partial_sums[t * THREADS + THREAD] = 0.0;
 
-    for (uint first = 0u; first < spans; first += a.chunk_spans) {
+    ROLLED for (uint first = 0u; first < spans; first += a.chunk_spans) {
         uint count = min(a.chunk_spans, spans - first);
         if (first > 0u) barrier();
         squares += hold_chunk(first_entry, entries, first, count);
         barrier();
-        while (index < first + count) {
+        ROLLED while (index < first + count) {
             uint place = (index - first) * SPAN_PIECES;
-            [[dont_unroll]] for (uint t = 0u; t < entries; t++) {
+            ROLLED for (uint t = 0u; t < entries; t++) {
                 float sum = dot_span(t * count * SPAN_PIECES + place);
                 if (IS_SINGLE) total = fma(sum, weight, total);
                 if (!IS_SINGLE) partial_sums[t * THREADS + THREAD] += sum;
@@ -187,7 +196,7 @@ void sum_rows(uint matrix, uint first_entry, uint entries) {
 
 vec2 gather_sums(uint t, uint slot) {
     vec2 sums = vec2(0.0);
-    for (uint at = slot; at < THREADS; at += max(1u << a.row_shift, WAVE_SIZE)) {
+    ROLLED for (uint at = slot; at < THREADS; at += max(1u << a.row_shift, WAVE_SIZE)) {
         sums.x += partial_sums[t * THREADS + at];
         if (IS_GATED) sums.y += partial_sums[t * THREADS + at + STRIP_ROWS];
     }
@@ -215,7 +224,7 @@ void multiply(uint matrix, uint first_entry, uint entries) {
     /* Asked for now, so that it has come by the end. */
     float residual = IS_SINGLE && THREAD < rows ? residual_of(first_entry, GROUP_Y * rows + THREAD) : 0.0;
     sum_rows(matrix, first_entry, entries);
-    for (uint i = THREAD; i < entries * rows; i += THREADS) {
+    ROLLED for (uint i = THREAD; i < entries * rows; i += THREADS) {
         uint t = i >> shift, row = GROUP_Y * rows + (i & (rows - 1u));
         if (row >= a.rows) continue;
         uint result_row = result_row_of(first_entry + t);

@@ -154,7 +154,7 @@ void main() {
         sum_tile(matrix);
         barrier();
         uint start = gl_SubgroupID * MATRIX_SIDE * SUM_PITCH;
-        [[dont_unroll]] for (uint part = 0u; part < DOWN; part++) {
+        ROLLED for (uint part = 0u; part < DOWN; part++) {
             EACH (i, DOWN) {
                 if (i != part) continue;
                 EACH (j, ACROSS) coopMatStore(sums[i][j], tiles, start + j * MATRIX_SIDE / 4u, SUM_PITCH, BY_ROWS);
