@@ -1,8 +1,7 @@
 /* ATTEND's faster forms. What they do not take goes to the portable kernels. */
 #include "vulkan/lower.h"
-#include "vulkan/tune.h"
 
-enum { MOST_SINGLE_TOKENS = 8, MOST_RUN_HEADS = 4, MOST_WIDTH = 256, MOST_SPLITS = 64 };
+enum { MOST_SINGLE_TOKENS = 8, SHORT_REACH = 4096, MOST_WIDTH = 256, MOST_SPLITS = 64 };
 
 static const cache_binding *cache_of(const gpu_lowering *lowering, const op *node) {
     return &lowering->work->caches[op_cache(node)];
@@ -11,7 +10,7 @@ static const cache_binding *cache_of(const gpu_lowering *lowering, const op *nod
 static bool goes_by_token(const gpu_lowering *lowering, const op *node) {
     const cache_binding *cache = cache_of(lowering, node);
     const uint width = cache->key_width;
-    return TUNE("BYTOKEN", 1) && lowering->work->max_tokens <= MOST_SINGLE_TOKENS && cache->key_type == INGOT_F16 &&
+    return lowering->work->max_tokens <= MOST_SINGLE_TOKENS && cache->key_type == INGOT_F16 &&
            cache->value_type == INGOT_F16 && !cache->value_in_key &&
            cache->value_width == cache->key_width && width >= 64 && width <= MOST_WIDTH &&
            !(width & (width - 1)) && adapter_of(lowering)->wave >= TOKEN_KEYS &&
@@ -34,7 +33,8 @@ static bool spares_inputs(const gpu_lowering *lowering, const rope_store_op *sto
     const value_binding *values = lowering->work->values;
     const device_buffer *target = values[out.value].buffer;
     if (values[store->q.value].buffer == target &&
-        (store->q.offset || head_stride_of(store->q, store->head_width) != (uint)store->head_width)) {
+        (store->q.offset ||
+         head_stride_of(store->q, store->head_width) != (uint)store->head_width)) {
         return false;
     }
     return (values[store->k.value].buffer != target || store->k.offset >= out.width) &&
@@ -44,16 +44,17 @@ static bool spares_inputs(const gpu_lowering *lowering, const rope_store_op *sto
 bool vulkan_attends_with(const gpu_lowering *lowering, const op *node) {
     const program *work = lowering->work;
     const op *next = node + 1;
-    if (!TUNE("ROTATE", 1) || work->max_tokens != 1 || node->kind != OP_ROPE_STORE || next == work->ops + work->op_count ||
-        next->kind != OP_ATTEND) {
+    if (work->max_tokens != 1 || node->kind != OP_ROPE_STORE ||
+        next == work->ops + work->op_count || next->kind != OP_ATTEND) {
         return false;
     }
     const rope_store_op *store = &node->rope_store;
     return next->attend.cache == store->cache && next->attend.q.value == node->out.value &&
            next->attend.heads == store->heads && next->attend.gate.value != node->out.value &&
            store->k.value && !store->prefix_width && is_aligned(lowering, store->q) &&
-           is_aligned(lowering, store->k) && is_aligned(lowering, store->v) && goes_by_token(lowering, next) &&
-           spares_inputs(lowering, store, next->out) && !is_read_from(work, next + 1, node->out.value);
+           is_aligned(lowering, store->k) && is_aligned(lowering, store->v) &&
+           goes_by_token(lowering, next) && spares_inputs(lowering, store, next->out) &&
+           !is_read_from(work, next + 1, node->out.value);
 }
 
 static uint extras_of(const attend_arguments *a) {
@@ -63,18 +64,22 @@ static uint extras_of(const attend_arguments *a) {
 static void emit_by_token(gpu_lowering *lowering, attend_arguments a) {
     const program *work = lowering->work;
     const op *node = lowering->node;
-    uint heads = TUNE("HEADS", MOST_RUN_HEADS);
+    /* More heads to a group read a long cache less often, and take longer over a short one. */
+    const uint reach = MIN_OF(a.window, (uint)work->context);
+    uint heads = reach * (uint64_t)work->max_tokens > SHORT_REACH ? 4 : 2;
     while (a.heads / a.kv_heads % heads) heads--;
     const uint team = a.key_width / 8, round = GROUP_THREADS / team * TOKEN_KEYS;
     const uint runs = a.heads / heads, groups = work->max_tokens * runs;
-    const uint rounds = DIVIDE_UP(MIN_OF(a.window, (uint)work->context), round);
-    a.splits = MAX_OF(MIN_OF(MIN_OF(lowering->device->processors / groups, rounds), MOST_SPLITS), 1);
+    const uint rounds = DIVIDE_UP(reach, round);
+    a.splits =
+        MAX_OF(MIN_OF(MIN_OF(lowering->device->processors / groups, rounds), MOST_SPLITS), 1);
     const size_t partials = (size_t)work->max_tokens * a.heads * a.splits;
     a.partials = gpu_take_scratch(lowering, sizeof(float) * partials * a.value_width);
     a.totals = gpu_take_scratch(lowering, sizeof(float) * partials * 2);
-    token_arguments arguments = {{a.step, a.tokens, a.spans, a.cache, gpu_take_counters(lowering, groups),
-                                  a.pool, a.window, a.splits, a.kv_heads, a.head_bytes, runs / a.kv_heads},
-                                 .attend = a};
+    token_arguments arguments = {
+        {a.step, a.tokens, a.spans, a.cache, gpu_take_counters(lowering, groups), a.pool, a.window,
+         a.splits, a.kv_heads, a.head_bytes, runs / a.kv_heads},
+        .attend = a};
     gpu_dispatch dispatch =
         portable_dispatch("attend_token", GPU_NO_TYPE, work->max_tokens, runs, a.splits);
     dispatch.variant = extras_of(&a) | heads << ATTEND_HEADS_SHIFT | team << ATTEND_WIDTH_SHIFT;
@@ -93,9 +98,11 @@ static bool emit_by_matrices(gpu_lowering *lowering, attend_arguments a) {
     const vulkan_adapter *adapter = adapter_of(lowering);
     const program *work = lowering->work;
     const uint queries = BLOCK_WAVES * adapter->matrix_side, sharing = a.heads / a.kv_heads;
-    if (!TUNE("FLASH", 1) || !queries || adapter->wave < adapter->matrix_side || adapter->wave > 4 * adapter->matrix_side ||
-        a.key_type == INGOT_F32 || a.value_type == INGOT_F32 || (a.key_width | a.value_width) % 32 ||
-        MAX_OF(a.key_width, a.value_width) > MOST_WIDTH || !is_aligned(lowering, lowering->node->attend.q)) {
+    if (!queries || adapter->wave < adapter->matrix_side ||
+        adapter->wave > 4 * adapter->matrix_side || a.key_type == INGOT_F32 ||
+        a.value_type == INGOT_F32 || (a.key_width | a.value_width) % 32 ||
+        MAX_OF(a.key_width, a.value_width) > MOST_WIDTH ||
+        !is_aligned(lowering, lowering->node->attend.q)) {
         return false;
     }
     a.tile_heads = MIN_OF(sharing, queries);
@@ -112,7 +119,8 @@ static bool emit_by_matrices(gpu_lowering *lowering, attend_arguments a) {
     dispatch.shared_bytes = MAX_OF(BLOCK_KEYS * (key_row + value_row), queries * key_row);
     dispatch.variant = extras_of(&a) | (a.key_type | a.value_type << 4) << ATTEND_TYPES_SHIFT |
                        (a.key_width / 8 | a.value_width / 8 << 8) << ATTEND_WIDTH_SHIFT;
-    if (dispatch.shared_bytes + softmax_bytes > adapter->properties.limits.maxComputeSharedMemorySize) {
+    if (dispatch.shared_bytes + softmax_bytes >
+        adapter->properties.limits.maxComputeSharedMemorySize) {
         return false;
     }
     gpu_emit(lowering, dispatch, &a, sizeof a);

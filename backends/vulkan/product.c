@@ -1,8 +1,6 @@
 /* Choosing a product's kernel and the shape of its groups. */
 #include "vulkan/product.h"
 
-#include "vulkan/tune.h"
-
 enum { MOST_SPAN_TOKENS = 16, LEAST_TILE_TOKENS = 9, INPUT_OVERRUN_BYTES = 2 * TILE_DEPTH };
 /* The shared memory that a kernel has besides the arrays that are sized here. */
 enum { SMALL_ARRAY_BYTES = 2048 };
@@ -29,11 +27,20 @@ product_input vulkan_round_input(gpu_lowering *lowering, product_input input, op
     /* Longer spans are whole blocks, which divide the width. */
     const uint tokens = gpu_max_rows(lowering, rows), padded = ROUND_UP(width, 64);
     const size_t vectors = (size_t)tokens * heads;
-    const gpu_address halves = gpu_take_scratch(lowering, 2 * vectors * padded + INPUT_OVERRUN_BYTES);
+    const gpu_address halves =
+        gpu_take_scratch(lowering, 2 * vectors * padded + INPUT_OVERRUN_BYTES);
     const gpu_address scales = gpu_take_scratch(lowering, sizeof(float) * vectors);
-    const halves_arguments arguments = {input.rows, input.gain, halves, scales,
-        gpu_row_count(lowering, rows), width, padded, input.stride, input.head_stride,
-        heads, input.epsilon};
+    const halves_arguments arguments = {input.rows,
+                                        input.gain,
+                                        halves,
+                                        scales,
+                                        gpu_row_count(lowering, rows),
+                                        width,
+                                        padded,
+                                        input.stride,
+                                        input.head_stride,
+                                        heads,
+                                        input.epsilon};
     gpu_dispatch dispatch = portable_dispatch("round_to_halves", GPU_NO_TYPE, tokens, heads, 1);
     if (padded <= 1024) dispatch.threads = 64;
     if (input.gain) dispatch.variant |= PRODUCT_NORMED;
@@ -67,15 +74,17 @@ static void shape_spans(const gpu_lowering *lowering, const product *job, produc
     const uint spans = strips.spans * (job->mode == BY_TOKEN ? job->used : 1);
     const uint tokens = job->tokens == 1 ? 1 : (job->tokens <= 8 ? 8 : MOST_SPAN_TOKENS);
     const uint token_groups = DIVIDE_UP(job->tokens, tokens), slots = slots_of(job);
-    const uint64_t all_slots = (uint64_t)(slots + job->rows_beside * TUNE("BESIDE", 1)) * job->depth * token_groups;
-    const uint wanted_groups = adapter->processors * TUNE("GROUPS", 7) / 8;
+    const uint64_t all_slots = (uint64_t)(slots + job->rows_beside) * job->depth * token_groups;
+    const uint wanted_groups = adapter->processors * 7 / 8;
 
     uint shift = job->parts[1].matrix ? 4 : 3;
-    while (shift < (uint)TUNE("MAXSHIFT", 8) && all_slots >> (shift + 1) >= wanted_groups && 1U << shift < slots) shift++;
+    while (1U << shift < GROUP_THREADS && all_slots >> (shift + 1) >= wanted_groups &&
+           1U << shift < slots)
+        shift++;
     const uint most_threads =
-        tokens > 1 || adapter->is_unified || all_slots >> shift > (uint)adapter->processors * TUNE("WIDE", 1)
+        tokens > 1 || adapter->is_unified || all_slots >> shift > (uint)adapter->processors
             ? GROUP_THREADS
-            : MIN_OF(adapter->properties.limits.maxComputeWorkGroupInvocations, (uint)TUNE("THREADS", 512));
+            : MIN_OF(adapter->properties.limits.maxComputeWorkGroupInvocations, 2 * GROUP_THREADS);
     const uint threads = MAX_OF(MIN_OF(power_above(spans) << shift, most_threads), GROUP_THREADS);
 
     const bool is_float = ingot_type_describe(matrix->type)->block_weights == 1;
@@ -110,8 +119,8 @@ typedef struct {
 static tile_size tile_for(const gpu_lowering *lowering, const product *job) {
     enum { NVIDIA = 0x10de };
     const vulkan_adapter *adapter = adapter_of(lowering);
-    const uint most = adapter->properties.vendorID == NVIDIA ? TUNE("TOKENS", 128) : 64;
-    return (tile_size){TUNE("SLOTS", 128), MAX_OF(MIN_OF(power_above(job->tokens), most), 32)};
+    const uint most = adapter->properties.vendorID == NVIDIA ? 128 : 64;
+    return (tile_size){128, MAX_OF(MIN_OF(power_above(job->tokens), most), 32)};
 }
 
 static void shape_tiles(const gpu_lowering *lowering, const product *job, product_shape *shape,
@@ -119,8 +128,9 @@ static void shape_tiles(const gpu_lowering *lowering, const product *job, produc
     const vulkan_adapter *adapter = adapter_of(lowering);
     const tile_size tile = tile_for(lowering, job);
     const uint buffer_bytes = (tile.slots + tile.tokens) * TILE_ROW_BYTES;
-    const uint sum_bytes = tile.slots / adapter->wave * adapter->matrix_side * (8 * adapter->wave + 16);
-    const bool has_two = 2 * buffer_bytes + SMALL_ARRAY_BYTES <= shared_limit(lowering) && TUNE("TWO", 1);
+    const uint sum_bytes =
+        tile.slots / adapter->wave * adapter->matrix_side * (8 * adapter->wave + 16);
+    const bool has_two = 2 * buffer_bytes + SMALL_ARRAY_BYTES <= shared_limit(lowering);
     shape->gain = job->input.scales;
     dispatch->kernel = "multiply_tiles";
     dispatch->groups[0] = DIVIDE_UP(job->tokens, tile.tokens);
@@ -144,21 +154,31 @@ static bool has_extras(const product *job) {
 
 static void emit(gpu_lowering *lowering, const product *job, gpu_address gate) {
     const weight *matrix = job->parts[0].matrix;
-    multiply_arguments arguments = {
-        {.source = job->input.rows, .result = job->result, .residual = job->residual,
-         .choices = job->choices, .row_count = job->row_count, .gain = job->input.gain,
-         .rows = matrix->rows, .columns = matrix->columns, .spans = vulkan_strips_of(matrix).spans,
-         .source_stride = job->input.stride, .result_stride = job->result_stride,
-         .residual_stride = job->residual_stride, .choice_stride = job->choice_stride,
-         .head_stride = job->input.head_stride, .used = job->used, .epsilon = job->input.epsilon},
-        {.gate = gate, .softcap = job->softcap}};
+    multiply_arguments arguments = {{.source = job->input.rows,
+                                     .result = job->result,
+                                     .residual = job->residual,
+                                     .choices = job->choices,
+                                     .row_count = job->row_count,
+                                     .gain = job->input.gain,
+                                     .rows = matrix->rows,
+                                     .columns = matrix->columns,
+                                     .spans = vulkan_strips_of(matrix).spans,
+                                     .source_stride = job->input.stride,
+                                     .result_stride = job->result_stride,
+                                     .residual_stride = job->residual_stride,
+                                     .choice_stride = job->choice_stride,
+                                     .head_stride = job->input.head_stride,
+                                     .used = job->used,
+                                     .epsilon = job->input.epsilon},
+                                    {.gate = gate, .softcap = job->softcap}};
     for (int i = 0; i < 2; i++) {
         arguments.shape.matrices[i] = gpu_weight_address(job->parts[i].matrix);
         arguments.extras.biases[i] = gpu_weight_address(job->parts[i].bias);
         arguments.extras.expert_scales[i] = gpu_weight_address(job->parts[i].expert_scales);
         arguments.extras.scales[i] = job->parts[i].scale;
     }
-    gpu_dispatch dispatch = {.type = matrix->type, .groups[2] = job->depth,
+    gpu_dispatch dispatch = {.type = matrix->type,
+                             .groups[2] = job->depth,
                              .variant = job->mode | job->act << PRODUCT_ACT_SHIFT,
                              .overlaps = job->overlaps};
     if (job->parts[1].matrix) dispatch.variant |= PRODUCT_GATED;
@@ -177,7 +197,7 @@ static uint splits_for(const gpu_lowering *lowering, const product *job) {
     }
     const tile_size tile = tile_for(lowering, job);
     const uint tiles = DIVIDE_UP(job->tokens, tile.tokens) * DIVIDE_UP(slots_of(job), tile.slots);
-    const uint fitting = TUNE("FILL", 2) * adapter_of(lowering)->processors / tiles;
+    const uint fitting = 2 * adapter_of(lowering)->processors / tiles;
     return MIN_OF(MIN_OF(fitting, MOST_SPLITS), (uint)matrix->columns / LEAST_SPLIT_COLUMNS);
 }
 
@@ -185,8 +205,12 @@ static void emit_split(gpu_lowering *lowering, product job, uint splits) {
     const uint width = job.result_stride;
     const sum_arguments sum = {
         gpu_take_scratch(lowering, sizeof(float) * job.tokens * splits * width),
-        .residual = job.residual, .result = job.result, .row_count = job.row_count,
-        .width = width, .used = splits, .residual_stride = job.residual_stride};
+        .residual = job.residual,
+        .result = job.result,
+        .row_count = job.row_count,
+        .width = width,
+        .used = splits,
+        .residual_stride = job.residual_stride};
     job.mode = BY_SPLIT;
     job.depth = job.used = splits;
     job.result = sum.source;

@@ -86,7 +86,7 @@ bool model_deploy(ingot_model *model, const ingot_model_options *options, ingot_
         request.capacity.context = MIN_OF(model->info.trained_context, CONTEXT_TO_FIT);
     }
     if (!model_resolve_capacity(model, &request.capacity, error)) return false;
-    if (!devices_open(options, &model->devices, error)) return false;
+    if (!model->borrows_devices && !devices_open(options, &model->devices, error)) return false;
     request.devices = model->devices.items;
     request.device_count = model->devices.count;
     model->info.fallback_ops = graph_place(&model->graph, &request);
@@ -117,7 +117,7 @@ ingot_model *ingot_model_load(const char *path, const ingot_model_options *optio
 void ingot_model_free(ingot_model *model) {
     if (!model) return;
     free_weights(model);
-    devices_close(&model->devices);
+    if (!model->borrows_devices) devices_close(&model->devices);
     graph_free(&model->graph);
     ingot_gguf_close(model->file);
     free(model);

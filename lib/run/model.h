@@ -9,6 +9,7 @@ struct ingot_model {
     ingot_gguf *file;
     graph graph; /* ends with the logits' op and a PICK */
     device_set devices;
+    bool borrows_devices; /* they were open before it, and stay open after it */
     ingot_model_info info;
     char device_names[(INGOT_MAX_DEVICES + 1) * sizeof((ingot_device_info){0}.name)];
     int context_limit; /* of learned positions; 0 where there is none */
@@ -16,8 +17,8 @@ struct ingot_model {
     ingot_warnings warnings;
 };
 
-/* Given a graph and info's layers, width, vocabulary and trained context: opens the devices, places
- * the ops and loads their weights. */
+/* Given a graph and info's layers, width, vocabulary and trained context: opens the devices unless
+ * it borrows them, places the ops and loads their weights. */
 bool model_deploy(ingot_model *model, const ingot_model_options *options, ingot_error *error);
 
 /* Fills in the defaults, with the trained context for a context of 0, and checks the limits. */

@@ -4,7 +4,7 @@
 #define INGOT_TESTS_OP_CASE_H
 
 #include "graph/graph.h"
-#include "ingot/model.h"
+#include "run/devices.h"
 
 /* The token ids of a case. Inputs are rows of tables, so every device starts from equal bits. */
 enum { CASE_VOCABULARY = 61, CASE_MAX_WORDS = 24 };
@@ -43,9 +43,8 @@ float *case_input_table(op_case *test);
 /* Adds the ops that the line asks for, and returns their result. */
 operand case_build(op_case *test);
 
-/* Runs a line on `ref` and on the device. On failure, `error` says where they differ. `is_broken`
- * is set where the device itself failed, and may not work again in this process. */
-bool case_run(const char *line, const ingot_device_info *target, bool *is_broken,
-              ingot_error *error);
+/* Runs a line on `ref` and on the last of `target`. On failure, `error` says where they differ.
+ * `is_broken` is set where the device itself failed, and may not work again in this process. */
+bool case_run(const char *line, const device_set *target, bool *is_broken, ingot_error *error);
 
 #endif

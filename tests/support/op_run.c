@@ -58,20 +58,22 @@ static ingot_capacity plan_steps(trial *run) {
     return capacity;
 }
 
-static bool start(trial *run, const char *line, const char *device_name, bool is_gpu,
-                  ingot_error *error) {
+/* The model borrows `devices`; without them it runs on `ref`. */
+static bool start(trial *run, const char *line, const device_set *devices, ingot_error *error) {
     run->model = memory_new(1, sizeof *run->model, error);
     if (!run->model) return false;
+    if (devices) run->model->devices = *devices;
+    run->model->borrows_devices = devices != NULL;
     graph *g = &run->model->graph;
     run->test = (op_case){g, line, .random = crc32_z(0, (const uint8_t *)line, strlen(line)),
-                          .is_gpu = is_gpu};
+                          .is_gpu = devices && devices->count > 1};
     operand result = case_build(&run->test);
     if (!g->failed && !g->values[result.value].per_output) {
         result = graph_add(g, (op){OP_SELECT, .select = {result}});
     }
     graph_add(g, (op){OP_PICK, .pick = {result, MIN_OF(result.width, INGOT_MAX_PICKS)}});
     ingot_model_options options = ingot_default_model_options();
-    options.devices = device_name;
+    options.devices = "ref";
     options.threads = 2;
     options.capacity = plan_steps(run);
     case_check_words(&run->test);
@@ -190,12 +192,11 @@ static bool compare(const trial *run, double tolerance, const results *expected,
                 last % width);
 }
 
-bool case_run(const char *line, const ingot_device_info *target, bool *is_broken,
-              ingot_error *error) {
+bool case_run(const char *line, const device_set *target, bool *is_broken, ingot_error *error) {
     trial runs[2] = {0}, *reference = &runs[0], *tested = &runs[1];
     results all[3] = {0}, *expected = &all[0], *found = &all[1], *again = &all[2];
-    bool ok = start(reference, line, "ref", false, error) && run_steps(reference, expected, error);
-    ok = ok && start(tested, line, target->name, target->is_gpu, error);
+    bool ok = start(reference, line, NULL, error) && run_steps(reference, expected, error);
+    ok = ok && start(tested, line, target, error);
     *is_broken = ok && !(run_steps(tested, found, error) && run_steps(tested, again, error));
     ok = ok && !*is_broken && compare(tested, tested->test.tolerance, expected, found, error) &&
          (compare(tested, 0, found, again, error) || FAIL_WITHIN(error, "a second run differs"));

@@ -1,7 +1,7 @@
 /* Every op on every device against `ref`. Arguments are cases to run in place of those below; see
  * support/op_builders.c for their words, and support/op_run.c for "steps=".
  *
- *   INGOT_TEST_DEVICES  names joined by commas; by default all
+ *   INGOT_TEST_DEVICES  names joined by commas; by default all but software GPUs
  *   INGOT_TEST_FILTER   a regular expression that cases must match
  *   INGOT_TEST_LARGE    1 adds the shapes of real models
  *   INGOT_TEST_JOBS     how many cases run at once
@@ -192,7 +192,7 @@ static void find_devices(progress *shared) {
     const int count = ingot_list_devices(found, INGOT_MAX_DEVICES);
     const char *wanted = setting("INGOT_TEST_DEVICES", NULL);
     for (int i = 0; i < count; i++) {
-        bool is_chosen = !wanted && strcmp(found[i].name, "ref");
+        bool is_chosen = !wanted && strcmp(found[i].name, "ref") && !found[i].is_software;
         for (const char *name = wanted; name && *name; name += *name == ',') {
             const size_t size = strcspn(name, ",");
             is_chosen |= !strncmp(found[i].name, name, size) && strchr(":", found[i].name[size]);
@@ -212,19 +212,19 @@ static void report(progress *shared, int task, const char *fault) {
 }
 
 static void run_tasks(progress *shared, int job) {
-    /* Held open, so that a driver keeps its context from case to case. */
+    /* Held open, so that a driver keeps its context and its compiled kernels from case to case. */
     device_set held[INGOT_MAX_DEVICES] = {0};
     bool is_broken = false;
     for (int task;
          !is_broken && (task = shared->next_task++) < shared->device_count * case_count;) {
         const ingot_device_info *target = &shared->devices[task / case_count];
-        const ingot_model_options options = {target->name, .threads = 1};
+        const ingot_model_options options = {target->name, .threads = 2};
         device_set *set = &held[task / case_count];
         ingot_error error;
         shared->running[job] = task;
         alarm(target->is_gpu && !target->is_software ? SECONDS_ON_A_GPU : 0);
         const bool ok = (set->count || devices_open(&options, set, &error)) &&
-                        case_run(cases[task % case_count], target, &is_broken, &error);
+                        case_run(cases[task % case_count], set, &is_broken, &error);
         report(shared, task, ok ? NULL : error.message);
         shared->running[job] = -1;
     }
