@@ -101,7 +101,7 @@ def record(settings: dict[str, Any]) -> dict[str, Any]:
     for seed in range(SEEDS):
         samplers, unseen = chain(settings, seed), HISTORY
         for step in sums:
-            items = (Token * len(LOGITS))(*enumerate(LOGITS))
+            items = (Token * len(LOGITS))(*(Token(*pair) for pair in enumerate(LOGITS)))
             row = Tokens(items, len(LOGITS), -1, False)
             for sampler in samplers:
                 for token in unseen if sampler in samplers[1:3] else ():
