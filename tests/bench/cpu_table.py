@@ -25,7 +25,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-DEPTH = 8192
+DEPTH, WARM_UP = 8192, 32
 SETTINGS = {"ingot": [""], "llama": ["-fa 1", "-fa 0"], "ik": ["-rtr 0", "-rtr 1"]}
 
 
@@ -87,8 +87,12 @@ def objects(output: str) -> Iterator[dict]:
 def bench(job: Job, *more: object) -> Samples:
     options = job.options
     flags = f"-p {options.prompt} -n {options.generated} -r {options.repetitions} -o json"
+    if job.engine == "llama" and options.prompt:  # its own warm-up would repeat the whole prompt
+        flags = f"--no-warmup -p {WARM_UP} {flags}"
     run = job.evaluate("bench", *flags.split(), *more)
     for row in objects(run.output):
+        if row["n_prompt"] not in (0, options.prompt):
+            continue
         test = f"pp{options.prompt}" if row["n_prompt"] else f"tg{options.generated}"
         yield from ((test + " t/s", rate) for rate in row["samples_ts"])
         if row["n_prompt"]:
@@ -147,6 +151,7 @@ WORKS: dict[str, tuple[str, Callable[[Job], Samples]]] = {
     **{mix: (f"llama3.2-1b-{mix}", bench) for mix in MIXES},
     "avx2": ("llama3.2-1b-q4_k_m", bench),
     "depth": ("llama3.2-1b-q4_k_m", deep_bench),
+    "depth/4": ("llama3.2-quarter-q4_k_m", deep_bench),
     "experts": ("qwen3-30b-a3b-q4_k_m", bench),
     "delta": ("qwen35-0.8b-q4_k_m", bench),
     "start": ("smol-q8_0", one_token),
