@@ -1,0 +1,133 @@
+/* Lowering ATTEND. A step may hold long and short spans, so each kind has its own dispatch. */
+#include <limits.h>
+#include <math.h>
+
+#include "cuda/driver.h"
+
+enum { SHORT_SPAN = 16, PANEL_BYTES = PAGE_TOKENS * SLAB_ROW_BYTES, MOST_SPLITS = 64 };
+
+typedef struct {
+    uint key_slabs, value_slabs;
+    const char *few, *many;
+} kernel_shape;
+
+#define SHAPE(keys, values) {keys, values, "attend_few_" #keys, "attend_many_" #keys},
+static const kernel_shape shapes[] = {ATTENTION_SHAPES(SHAPE)};
+
+static uint shared_bytes(const gpu_lowering *lowering, const kernel_shape *shape, uint threads) {
+    const bool is_hopper = cuda_of(lowering)->is_hopper, is_few = threads == FEW_THREADS;
+    const uint stages = ATTENTION_STAGES(is_hopper, is_few, shape->key_slabs);
+    const uint queries = QUERIES_ARE_SHARED(is_hopper, is_few, shape->key_slabs)
+                             ? shape->key_slabs * MANY_ROWS * SLAB_ROW_BYTES
+                             : 0;
+    const uint pitch = shape->value_slabs * SLAB_COLUMNS + ATTENTION_SUM_PADDING;
+    return MAX_OF(stages * (shape->key_slabs + shape->value_slabs) * PANEL_BYTES + queries,
+                  threads / 2 * pitch * (uint)sizeof(float));
+}
+
+static const kernel_shape *shape_for(const gpu_lowering *lowering, const attend_op *attend) {
+    const cache_binding *cache = &lowering->work->caches[attend->cache];
+    if (cache->key_type == INGOT_F32 || cache->value_type == INGOT_F32 ||
+        (cache->key_width | cache->value_width) % 8 ||
+        (attend->q.offset | attend->q.head_stride | gpu_stride(lowering, attend->q)) % 2) {
+        return NULL;
+    }
+    for (const kernel_shape *shape = shapes; shape < shapes + COUNT_OF(shapes); shape++) {
+        if ((uint)cache->key_width > shape->key_slabs * SLAB_COLUMNS) continue;
+        return shared_bytes(lowering, shape, MANY_THREADS) <= cuda_of(lowering)->shared_alone
+                   ? shape
+                   : NULL;
+    }
+    return NULL;
+}
+
+bool cuda_takes_attend(const gpu_lowering *lowering, const attend_op *attend) {
+    return shape_for(lowering, attend) != NULL;
+}
+
+static flash_arguments describe(const gpu_lowering *lowering, const kernel_shape *shape) {
+    const op *node = lowering->node;
+    const attend_op *attend = &node->attend;
+    const cache_binding *cache = &lowering->work->caches[attend->cache];
+    const cached_rows keys = {cache->key_type, cache->key_width,
+                              ingot_type_bytes(cache->key_type, cache->key_width), 0};
+    cached_rows values = keys;
+    values.width = cache->value_width;
+    if (!cache->value_in_key) {
+        values = (cached_rows){cache->value_type, cache->value_width,
+                               ingot_type_bytes(cache->value_type, cache->value_width),
+                               PAGE_TOKENS * keys.row_bytes};
+    }
+    const address result = gpu_operand(lowering, node->out);
+    const bool is_staged = cuda_hands_over_staged(lowering, node);
+    return (flash_arguments){lowering->step,
+                             gpu_operand(lowering, attend->q),
+                             gpu_address_of(cache->buffer),
+                             gpu_weight_address(attend->sinks),
+                             gpu_weight_address(attend->slopes),
+                             gpu_operand(lowering, attend->gate),
+                             .result = is_staged ? 0 : result,
+                             .staged_result = is_staged ? result : 0,
+                             .keys = keys,
+                             .values = values,
+                             .tokens_at = lowering->work->step->tokens_at,
+                             .spans_at = lowering->work->step->spans_at,
+                             .page_bytes = cache->page_bytes,
+                             .head_bytes = cache->page_bytes / cache->kv_heads,
+                             .pool = cache->pool,
+                             .q_stride = gpu_stride(lowering, attend->q),
+                             .q_head_stride = head_stride_of(attend->q, cache->key_width),
+                             .gate_stride = gpu_stride(lowering, attend->gate),
+                             .gate_head_stride = head_stride_of(attend->gate, cache->value_width),
+                             .result_stride = node->out.width,
+                             .staged_rows = cuda_staged_rows(lowering, node->out),
+                             .sharers = attend->heads / cache->kv_heads,
+                             .slices = DIVIDE_UP(values.width, shape->value_slabs * SLAB_COLUMNS),
+                             .window = attend->window ? attend->window : INT_MAX,
+                             .scale = attend->scale * (float)M_LOG2E,
+                             .softcap = attend->softcap * (float)M_LOG2E};
+}
+
+/* Pages are split among as many groups as fill the device. */
+static void emit_spans(gpu_lowering *lowering, const kernel_shape *shape, flash_arguments a,
+                       bool is_few) {
+    const program *work = lowering->work;
+    const uint rows = is_few ? FEW_ROWS : MANY_ROWS, threads = is_few ? FEW_THREADS : MANY_THREADS;
+    const uint across = lowering->node->attend.heads / a.sharers * a.slices;
+    const uint tiles = DIVIDE_UP(work->max_tokens * a.sharers, rows) + work->max_spans - 1;
+    const uint busy = is_few ? work->max_spans * DIVIDE_UP(a.sharers, rows)
+                             : DIVIDE_UP(work->max_tokens * a.sharers, rows);
+    const uint places = lowering->device->processors * (is_few ? knob("AP", 2) : knob("AM", 1));
+    const uint pages = DIVIDE_UP(MIN_OF((uint)work->context, a.window), PAGE_TOKENS);
+
+    a.least_pages = is_few ? knob("AL", 4) : knob("AML", 8);
+    const uint splits = MAX_OF(
+        MIN_OF(MIN_OF(places / (across * busy), DIVIDE_UP(pages, a.least_pages)), MOST_SPLITS), 1);
+    if (splits > 1) {
+        const size_t pitch = shape->value_slabs * SLAB_COLUMNS + ATTENTION_PARTIAL_PADDING;
+        a.partials =
+            gpu_take_scratch(lowering, sizeof(float) * pitch * rows * splits * across * tiles);
+        a.counters = gpu_take_counters(lowering, (size_t)across * tiles);
+    }
+    const gpu_dispatch dispatch = {is_few ? shape->few : shape->many,
+                                   GPU_NO_TYPE,
+                                   {across, tiles, splits},
+                                   .threads = threads,
+                                   .shared_bytes = shared_bytes(lowering, shape, threads)};
+    gpu_emit(lowering, dispatch, &a, sizeof a);
+}
+
+bool cuda_lower_attend(gpu_lowering *lowering) {
+    const kernel_shape *shape = shape_for(lowering, &lowering->node->attend);
+    if (!shape) return false;
+    flash_arguments a = describe(lowering, shape);
+    const bool has_long = lowering->work->max_tokens > SHORT_SPAN;
+    if (!has_long || lowering->work->max_spans > 1) {
+        a.most_tokens = SHORT_SPAN;
+        emit_spans(lowering, shape, a, true);
+        a.fewest_tokens = SHORT_SPAN + 1;
+    }
+    a.most_tokens = INT_MAX;
+    if (has_long) emit_spans(lowering, shape, a, false);
+    return true;
+}

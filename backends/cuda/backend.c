@@ -1,0 +1,233 @@
+/* Finding and opening NVIDIA's GPUs. The driver's library is opened at run time, so that the same
+ * program starts on a machine without it. */
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cuda/driver.h"
+
+/* From cuda.h, which the build does not otherwise need. */
+enum {
+    PROCESSOR_COUNT = 16,
+    MAJOR_VERSION = 75,
+    MINOR_VERSION = 76,
+    PROCESSOR_SHARED = 81,
+    GROUP_SHARED = 97
+};
+enum { PTX_VERSION = 5, MOST_DYNAMIC_SHARED = 8, SHARED_CARVEOUT = 9, EARLY_START = 6 };
+
+typedef struct {
+    int id;
+    union {
+        char size[64];
+        void *alignment;
+        int number;
+    } value;
+} launch_attribute;
+
+typedef struct {
+    unsigned groups[3], threads[3], shared_bytes;
+    void *stream;
+    launch_attribute *attributes;
+    unsigned attribute_count;
+} launch_config;
+
+/* A group's shared memory holds this much that the kernels declare, and the driver reserves more.
+ */
+enum { OLDEST_VERSION = 75, DECLARED_SHARED = 2048, RESERVED_SHARED = 1024 };
+
+static struct {
+    stream_api stream;
+    int (*start)(unsigned flags);
+    int (*count_devices)(int *count);
+    int (*find_device)(int *handle, int index);
+    int (*name_device)(char *name, int size, int handle);
+    int (*ask_device)(int *value, int attribute, int handle);
+    int (*retain_context)(void **context, int handle);
+    int (*release_context)(int handle);
+    int (*set_context)(void *context);
+    int (*ask_function)(int *value, int attribute, void *function);
+    int (*set_function)(void *function, int attribute, int value);
+    int (*launch)(const launch_config *config, void *function, void **arguments, void **extra);
+    int (*describe_error)(int code, const char **text);
+    int device_count;
+} cuda;
+
+static int make_current(stream_device *self) {
+    return cuda.set_context(((cuda_device *)self)->context);
+}
+
+static const char *describe_error(int code) {
+    const char *text = NULL;
+    return cuda.describe_error(code, &text) ? "unknown error" : text;
+}
+
+/* Kernels run side by side on a multiprocessor only if they divide its memory in the same way. */
+static int launch(stream_device *base, void *function, const gpu_dispatch *dispatch) {
+    const cuda_device *self = (cuda_device *)base;
+    launch_attribute early = {EARLY_START, {.number = 1}};
+    const launch_config config = {{dispatch->groups[0], dispatch->groups[1], dispatch->groups[2]},
+                                  {dispatch->threads, 1, 1},
+                                  dispatch->shared_bytes,
+                                  base->stream,
+                                  &early,
+                                  self->is_hopper && knob("PDL", 1)};
+    void *arguments[] = {(void *)dispatch->arguments};
+    int code = self->is_hopper ? cuda.set_function(function, SHARED_CARVEOUT, 100) : 0;
+    if (!code && dispatch->shared_bytes)
+        code = cuda.set_function(function, MOST_DYNAMIC_SHARED, (int)self->shared_alone);
+    return code ? code : cuda.launch(&config, function, arguments, NULL);
+}
+
+static void load_driver(void) {
+    static const struct {
+        void *field;
+        const char *name;
+    } entries[] = {{&cuda.start, "cuInit"},
+                   {&cuda.count_devices, "cuDeviceGetCount"},
+                   {&cuda.find_device, "cuDeviceGet"},
+                   {&cuda.name_device, "cuDeviceGetName"},
+                   {&cuda.ask_device, "cuDeviceGetAttribute"},
+                   {&cuda.retain_context, "cuDevicePrimaryCtxRetain"},
+                   {&cuda.release_context, "cuDevicePrimaryCtxRelease_v2"},
+                   {&cuda.set_context, "cuCtxSetCurrent"},
+                   {&cuda.ask_function, "cuFuncGetAttribute"},
+                   {&cuda.set_function, "cuFuncSetAttribute"},
+                   {&cuda.launch, "cuLaunchKernelEx"},
+                   {&cuda.describe_error, "cuGetErrorString"},
+                   {&cuda.stream.allocate, "cuMemAlloc_v2"},
+                   {&cuda.stream.release, "cuMemFree_v2"},
+                   {&cuda.stream.allocate_pinned, "cuMemHostAlloc"},
+                   {&cuda.stream.release_pinned, "cuMemFreeHost"},
+                   {&cuda.stream.upload, "cuMemcpyHtoDAsync_v2"},
+                   {&cuda.stream.download, "cuMemcpyDtoHAsync_v2"},
+                   {&cuda.stream.copy, "cuMemcpyDtoDAsync_v2"},
+                   {&cuda.stream.memory_info, "cuMemGetInfo_v2"},
+                   {&cuda.stream.create_stream, "cuStreamCreate"},
+                   {&cuda.stream.destroy_stream, "cuStreamDestroy_v2"},
+                   {&cuda.stream.synchronise, "cuStreamSynchronize"},
+                   {&cuda.stream.load_module, "cuModuleLoadData"},
+                   {&cuda.stream.unload_module, "cuModuleUnload"},
+                   {&cuda.stream.find_function, "cuModuleGetFunction"},
+                   {&cuda.stream.begin_capture, "cuStreamBeginCapture_v2"},
+                   {&cuda.stream.end_capture, "cuStreamEndCapture"},
+                   {&cuda.stream.instantiate, "cuGraphInstantiateWithFlags"},
+                   {&cuda.stream.destroy_graph, "cuGraphDestroy"},
+                   {&cuda.stream.destroy_executable, "cuGraphExecDestroy"},
+                   {&cuda.stream.launch_graph, "cuGraphLaunch"}};
+    void *library = dlopen("libcuda.so.1", RTLD_NOW);
+    if (!library) return;
+    for (size_t i = 0; i < COUNT_OF(entries); i++) {
+        if (!(*(void **)entries[i].field = dlsym(library, entries[i].name))) return;
+    }
+    cuda.stream.make_current = make_current;
+    cuda.stream.launch = launch;
+    cuda.stream.describe_error = describe_error;
+    if (cuda.start(0) || cuda.count_devices(&cuda.device_count)) cuda.device_count = 0;
+}
+
+static int device_count(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_driver);
+    return cuda.device_count;
+}
+
+static int attribute_of(const cuda_device *self, int attribute) {
+    int value = 0;
+    cuda.ask_device(&value, attribute, self->handle);
+    return value;
+}
+
+/* Only a context knows the free memory. It takes a good part of a second to make, so that of the
+ * first GPU is kept for the process's life. */
+static int connect_device(cuda_device *self, int index) {
+    ingot_device_info *info = &self->stream.gpu.base.info;
+    *info = (ingot_device_info){.is_gpu = true};
+    snprintf(info->name, sizeof info->name, "cuda:%d", index);
+    size_t free_bytes = 0, total_bytes = 0;
+    int code = cuda.find_device(&self->handle, index);
+    if (!code) code = cuda.name_device(info->description, sizeof info->description, self->handle);
+    if (!code) code = cuda.retain_context(&self->context, self->handle);
+    if (!code) code = cuda.set_context(self->context);
+    if (!code) code = cuda.stream.memory_info(&free_bytes, &total_bytes);
+    info->free_bytes = free_bytes;
+    info->total_bytes = total_bytes;
+    return code;
+}
+
+static void disconnect_device(const cuda_device *self) {
+    if (self->context && self->handle) cuda.release_context(self->handle);
+}
+
+static int version_of(const cuda_device *self) {
+    return 10 * attribute_of(self, MAJOR_VERSION) + attribute_of(self, MINOR_VERSION);
+}
+
+static int list_devices(ingot_device_info *devices, int capacity) {
+    const int count = MIN_OF(device_count(), capacity);
+    for (int i = 0; i < count; i++) {
+        cuda_device found = {0};
+        connect_device(&found, i);
+        devices[i] = found.stream.gpu.base.info;
+        disconnect_device(&found);
+    }
+    return count;
+}
+
+static bool lower(gpu_lowering *lowering) {
+    switch (lowering->node->kind) {
+    case OP_MATMUL: cuda_lower_matmul(lowering); return true;
+    case OP_EXPERTS: cuda_lower_experts(lowering); return true;
+    case OP_ATTEND: return cuda_lower_attend(lowering);
+    default: return false;
+    }
+}
+
+static void close_device(device *base) {
+    cuda_device *self = (cuda_device *)base;
+    if (self->context) stream_stop(&self->stream);
+    disconnect_device(self);
+    free(self);
+}
+
+/* The driver chooses between Hopper's code and the generic PTX. */
+static bool learn_kernels(cuda_device *self, ingot_error *error) {
+    void *function = NULL;
+    int version = 0,
+        code = cuda.stream.find_function(&function, self->stream.modules[0], "multiply_narrow");
+    if (!code) code = cuda.ask_function(&version, PTX_VERSION, function);
+    self->is_hopper = version == 90;
+    self->shared_alone = attribute_of(self, GROUP_SHARED) - DECLARED_SHARED;
+    self->shared_paired =
+        attribute_of(self, PROCESSOR_SHARED) / 2 - DECLARED_SHARED - RESERVED_SHARED;
+    self->stream.gpu.processors = attribute_of(self, PROCESSOR_COUNT);
+    return stream_check(&self->stream, code, "loading kernels", error);
+}
+
+static device *open_device(int index, int threads, ingot_error *error) {
+    static const gpu_driver driver = {STREAM_DRIVER_ENTRIES, .load_matrix = cuda_load_matrix,
+                                      .lower = lower};
+    (void)threads;
+    if (index >= device_count()) {
+        error_set(error, "there is no device cuda:%d", index);
+        return NULL;
+    }
+    cuda_device *self = memory_new(1, sizeof *self, error);
+    if (!self) return NULL;
+    self->stream =
+        (stream_device){{.base.backend = &cuda_backend, .driver = &driver, .wave = WARP_THREADS},
+                        .api = &cuda.stream};
+    if (stream_check(&self->stream, connect_device(self, index), "starting", error) &&
+        (version_of(self) >= OLDEST_VERSION ||
+         FAIL(error, "cuda:%d is older than compute capability 7.5; try --device vulkan or cpu",
+              index)) &&
+        stream_start(&self->stream, cuda_images, error) && learn_kernels(self, error)) {
+        return &self->stream.gpu.base;
+    }
+    close_device(&self->stream.gpu.base);
+    return NULL;
+}
+
+const backend cuda_backend = {"cuda", .list = list_devices, .open = open_device,
+                              .close = close_device, STREAM_BACKEND_ENTRIES};

@@ -1,0 +1,23 @@
+# Built where nvcc is found, unless CUDA=0.
+NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
+CUDA ?= $(if $(NVCC),1,0)
+# Machine code for Hopper. The driver compiles PTX for other GPUs on first use, and caches it.
+CUDA_TARGETS ?= compute_90a,code=sm_90a compute_80,code=compute_80 compute_75,code=compute_75
+CUDA_IMAGES := $(BUILD)/cuda
+FLAGS_backends/cuda/images.c := -DCUDA_IMAGES='"$(CUDA_IMAGES)"'
+
+ifeq ($(CUDA),1)
+LIBRARY_SOURCES += $(wildcard backends/cuda/*.c)
+DEFINES += -DINGOT_HAS_CUDA
+
+vpath %.cu kernels/cuda kernels/gpu
+$(call object,backends/cuda/images.c): \
+	$(patsubst %.cu,$(CUDA_IMAGES)/%.fatbin,$(notdir $(wildcard kernels/cuda/*.cu)) rows.cu)
+
+$(CUDA_IMAGES)/%.fatbin: %.cu
+	@mkdir -p $(@D)
+	$(NVCC) -std=c++17 -fatbin $(CUDA_TARGETS:%=-gencode=arch=%) $(if $(WERROR),-Werror all-warnings) \
+		$(NVCCFLAGS) -MMD -MP -MF $(@:.fatbin=.d) $< -o $@
+
+-include $(wildcard $(CUDA_IMAGES)/*.d)
+endif

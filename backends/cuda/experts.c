@@ -1,0 +1,124 @@
+/* Lowering EXPERTS. With few choices each reads its own expert; with many they are sorted, so that
+ * an expert is read once for all its tokens. */
+#include "cuda/products.h"
+
+enum { MOST_NARROW_CHOICES = 64 };
+
+static tiled_matrix matrix_of(const expert_part *part) {
+    return cuda_tiled_matrix(part->matrices, 1, part->biases, part->scales);
+}
+
+static product_input input_of(const gpu_lowering *lowering, const experts_op *experts) {
+    return plain_input(gpu_operand(lowering, experts->input), gpu_stride(lowering, experts->input),
+                       0, experts->input.width);
+}
+
+static void lower_by_choice(gpu_lowering *lowering, uint rows) {
+    const op *node = lowering->node;
+    const experts_op *experts = &node->experts;
+    const uint used = experts->used, width = experts->gate.matrices->rows;
+    const address hidden = experts->hidden.value
+                               ? gpu_operand(lowering, experts->hidden)
+                               : gpu_take_scratch(lowering, sizeof(float) * rows * used * width);
+    narrow_arguments a = {{matrix_of(&experts->gate), matrix_of(&experts->up)},
+                          input_of(lowering, experts),
+                          {hidden, .stride = used * width, .act = experts->act, .is_gated = true},
+                          gpu_row_count(lowering, node->out),
+                          gpu_operand(lowering, experts->routing),
+                          gpu_stride(lowering, experts->routing),
+                          used,
+                          BY_CHOICE,
+                          .part_count = 2,
+                          .blocks = blocks_of(experts->input.width),
+                          .tokens = 1};
+    emit_narrow(lowering, a, rows * used);
+
+    a.parts[0] = matrix_of(&experts->down);
+    a.input = plain_input(hidden, used * width, width, width);
+    a.output = (product_output){gpu_operand(lowering, node->out),
+                                gpu_operand(lowering, experts->residual), .stride = node->out.width,
+                                .residual_stride = gpu_stride(lowering, experts->residual)};
+    a.mode = BY_TOKEN;
+    a.part_count = 1;
+    a.blocks = blocks_of((int)width);
+    emit_narrow(lowering, a, rows);
+}
+
+static void lower_by_expert(gpu_lowering *lowering, uint rows) {
+    const op *node = lowering->node;
+    const experts_op *experts = &node->experts;
+    const uint used = experts->used, choices = rows * used,
+               hidden_width = experts->gate.matrices->rows;
+    const uint active = MIN_OF(choices, (uint)experts->gate.matrices->count);
+    /* Routing is uneven, so leave room for half as many tokens again as the mean. */
+    const uint tokens =
+        wide_tokens(lowering, MIN_OF(rows, DIVIDE_UP(choices * knob("EM", 3), 2 * active)));
+    const uint staged_rows =
+        ROUND_UP(choices + active * (STAGED_ROW_MULTIPLE - 1), STAGED_ROW_MULTIPLE);
+    sort_arguments sort = {gpu_row_count(lowering, node->out),
+                           gpu_operand(lowering, experts->routing),
+                           .routing_stride = gpu_stride(lowering, experts->routing),
+                           .used = used,
+                           .job_rows = tokens,
+                           .job_count = active + (choices - active) / tokens};
+    sort.jobs = gpu_take_scratch(lowering, sizeof(wide_job) * sort.job_count);
+    sort.places = gpu_take_scratch(lowering, sizeof(uint) * choices);
+    sort.choices = gpu_take_scratch(lowering, sizeof(uint) * staged_rows);
+    EMIT_GROUPS(lowering, sort_choices, SORT_THREADS, sort, 1);
+
+    wide_arguments a = {{matrix_of(&experts->gate), matrix_of(&experts->up)},
+                        {gpu_operand(lowering, experts->hidden), .stride = hidden_width,
+                         .act = experts->act, .is_gated = true},
+                        .jobs = sort.jobs,
+                        .result_rows = sort.choices,
+                        .input_rows = staged_rows,
+                        .part_count = 2,
+                        .blocks = blocks_of(experts->input.width)};
+    a.input = take_staged(lowering, staged_rows, a.blocks);
+    a.staged_result = take_staged(lowering, staged_rows, blocks_of((int)hidden_width));
+    const stage_arguments stage = {input_of(lowering, experts),
+                                   sort.row_count,
+                                   a.input,
+                                   sort.places,
+                                   staged_rows,
+                                   .copies = used,
+                                   .blocks = a.blocks};
+    EMIT_GROUPS(lowering, stage_rows, STAGE_THREADS, stage, rows);
+    emit_wide(lowering, &a, tokens, sort.job_count, 1);
+
+    const uint width = node->out.width;
+    a.parts[0] = matrix_of(&experts->down);
+    a.output = (product_output){gpu_take_scratch(lowering, sizeof(float) * choices * width),
+                                .stride = width};
+    a.input = a.staged_result;
+    a.staged_result = 0;
+    a.part_count = 1;
+    a.blocks = blocks_of((int)hidden_width);
+    emit_wide(lowering, &a, tokens, sort.job_count, 1);
+
+    const combine_arguments combine = {sort.row_count,
+                                       sort.routing,
+                                       a.output.result,
+                                       gpu_operand(lowering, experts->residual),
+                                       gpu_operand(lowering, node->out),
+                                       sort.routing_stride,
+                                       gpu_stride(lowering, experts->residual),
+                                       used,
+                                       width};
+    EMIT_GROUPS(lowering, combine_choices, STAGE_THREADS, combine, rows,
+                DIVIDE_UP(width, STAGE_THREADS));
+}
+
+void cuda_lower_experts(gpu_lowering *lowering) {
+    const experts_op *experts = &lowering->node->experts;
+    const uint rows = gpu_max_rows(lowering, lowering->node->out), used = experts->used;
+    const product_input input = input_of(lowering, experts),
+                        hidden = plain_input(0, 0, 0, experts->down.matrices->columns);
+    if (rows * used <= (uint)knob("NC", MOST_NARROW_CHOICES) &&
+        experts->gate.matrices->type == experts->up.matrices->type &&
+        narrow_suits(lowering, &input, 1) && narrow_suits(lowering, &hidden, used)) {
+        lower_by_choice(lowering, rows);
+    } else {
+        lower_by_expert(lowering, rows);
+    }
+}

@@ -1,0 +1,137 @@
+/* Lowering MATMUL. */
+#include <string.h>
+
+#include "cuda/products.h"
+
+_Static_assert((int)MAX_PARTS == (int)OP_MAX_PARTS, "parts");
+
+enum { MOST_NARROW_TOKENS = 4 };
+
+static product_input input_of(const gpu_lowering *lowering, const matmul_op *product) {
+    const weight *matrix = product->parts[0].matrix;
+    const uint head_stride =
+        matrix->count > 1 ? head_stride_of(product->input, matrix->columns) : 0;
+    product_input input =
+        plain_input(gpu_operand(lowering, product->input), gpu_stride(lowering, product->input),
+                    head_stride, matrix->columns);
+    input.norm = product->norm.kind;
+    input.epsilon = product->norm.epsilon;
+    input.gain = gpu_weight_address(product->norm.gain);
+    input.bias = gpu_weight_address(product->norm.bias);
+    return input;
+}
+
+static bool is_narrow(const gpu_lowering *lowering, const matmul_op *product) {
+    const uint rows = gpu_max_rows(lowering, product->input);
+    const product_input input = input_of(lowering, product);
+    return rows <= (uint)knob("NT", MOST_NARROW_TOKENS) && narrow_suits(lowering, &input, rows) &&
+           (!product->gated || product->parts[0].matrix->type == product->parts[1].matrix->type);
+}
+
+static bool can_make_staged(const gpu_lowering *lowering, const op *maker) {
+    if (maker->kind == OP_ATTEND) {
+        return maker->out.width % BLOCK_COLUMNS == 0 && cuda_takes_attend(lowering, &maker->attend);
+    }
+    return maker->kind == OP_MATMUL && maker->matmul.gated && !is_narrow(lowering, &maker->matmul);
+}
+
+bool cuda_hands_over_staged(const gpu_lowering *lowering, const op *maker) {
+    const program *work = lowering->work;
+    const operand value = maker->out;
+    const op *end = work->ops + work->op_count, *reader = maker + 1;
+    if (reader == end || reader->kind != OP_MATMUL || work->escapes[value.value]) return false;
+    const matmul_op *product = &reader->matmul;
+    const size_t bytes =
+        (size_t)2 * cuda_staged_rows(lowering, value) * ROUND_UP(value.width, BLOCK_COLUMNS);
+    if (memcmp(&product->input, &value, sizeof value) != 0 || product->norm.kind != NORM_NONE ||
+        product->parts[0].matrix->count > 1 || is_narrow(lowering, product) ||
+        bytes > work->values[value.value].buffer->size || !can_make_staged(lowering, maker)) {
+        return false;
+    }
+    int uses = 0;
+    for (const op *node = reader; node < end; node++) {
+        const operand *inputs[OP_MAX_INPUTS];
+        for (int n = op_inputs(node, inputs); n--;) uses += inputs[n]->value == value.value;
+    }
+    return uses == 1;
+}
+
+static void describe_parts(const matmul_op *product, tiled_matrix *parts) {
+    for (int i = 0, column = 0; i < product->part_count; i++) {
+        const matmul_part *part = &product->parts[i];
+        parts[i] = cuda_tiled_matrix(part->matrix, part->scale, part->bias, NULL);
+        parts[i].first_column = column;
+        column += part->matrix->rows;
+    }
+}
+
+static void stage_input(gpu_lowering *lowering, wide_arguments *wide, uint heads) {
+    const op *node = lowering->node;
+    const operand input = node->matmul.input;
+    wide->head_rows = cuda_staged_rows(lowering, input);
+    wide->input_rows = wide->head_rows * heads;
+    if (node > lowering->work->ops && cuda_hands_over_staged(lowering, node - 1)) {
+        wide->input = gpu_operand(lowering, input);
+        return;
+    }
+    wide->input = take_staged(lowering, wide->input_rows, wide->blocks);
+    const stage_arguments a = {input_of(lowering, &node->matmul),
+                               wide->row_count,
+                               wide->input,
+                               .staged_rows = wide->input_rows,
+                               .head_rows = wide->head_rows,
+                               .copies = 1,
+                               .blocks = wide->blocks};
+    EMIT_GROUPS(lowering, stage_rows, STAGE_THREADS, a, gpu_max_rows(lowering, input), heads);
+}
+
+void cuda_lower_matmul(gpu_lowering *lowering) {
+    const op *node = lowering->node;
+    const matmul_op *product = &node->matmul;
+    const uint rows = gpu_max_rows(lowering, node->out), heads = product->parts[0].matrix->count;
+    const uint blocks = blocks_of(product->parts[0].matrix->columns);
+    const address row_count = gpu_row_count(lowering, node->out);
+    const product_output output = {gpu_operand(lowering, node->out),
+                                   gpu_operand(lowering, product->residual),
+                                   gpu_stride(lowering, node->out),
+                                   gpu_stride(lowering, product->residual),
+                                   product->act,
+                                   product->gated,
+                                   product->softcap};
+    if (is_narrow(lowering, product)) {
+        narrow_arguments a = {.input = input_of(lowering, product),
+                              .output = output,
+                              .row_count = row_count,
+                              .mode = BY_HEAD,
+                              .part_count = product->part_count,
+                              .blocks = blocks,
+                              .tokens = rows};
+        describe_parts(product, a.parts);
+        if (!narrow_applies_norm(&a.input)) {
+            a.input = plain_input(gpu_normalise(lowering, product->input, product->norm),
+                                  a.input.width, 0, a.input.width);
+        }
+        if (node > lowering->work->ops && node[-1].kind == OP_ATTEND &&
+            node + 1 < lowering->work->ops + lowering->work->op_count &&
+            node[1].kind == OP_MATMUL && node[1].matmul.gated) { /* TUNING */
+            a.ahead_bytes = knob("PF", 0) * 4096;
+            a.pace = knob("PS", 0);
+            for (int i = 0; i < 2; i++)
+                a.ahead[i] = gpu_weight_address(node[1].matmul.parts[i].matrix);
+        }
+        emit_narrow(lowering, a, heads);
+        return;
+    }
+    wide_arguments a = {.output = output,
+                        .row_count = row_count,
+                        .part_count = product->part_count,
+                        .blocks = blocks};
+    describe_parts(product, a.parts);
+    stage_input(lowering, &a, heads);
+    if (cuda_hands_over_staged(lowering, node)) {
+        a.staged_result = output.result;
+        a.output.result = 0;
+    }
+    const uint tokens = wide_tokens(lowering, rows);
+    emit_wide(lowering, &a, tokens, DIVIDE_UP(rows, tokens), heads);
+}

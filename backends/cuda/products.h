@@ -1,0 +1,53 @@
+/* Choosing the shape of a product's dispatch. */
+#ifndef INGOT_CUDA_PRODUCTS_H
+#define INGOT_CUDA_PRODUCTS_H
+
+#include "cuda/driver.h"
+
+static inline uint blocks_of(int columns) { return DIVIDE_UP((uint)columns, BLOCK_COLUMNS); }
+
+/* Vectors of `width` floats at `source`, with no norm. */
+static inline product_input plain_input(address source, uint stride, uint head_stride, uint width) {
+    return (product_input){
+        source, .stride = stride, .head_stride = head_stride, .width = width,
+        .is_aligned = source % 16 == 0 && (stride | head_stride | width) % 4 == 0};
+}
+
+/* Gives the parts their groups, of `row_tiles` each, and returns how many there are. */
+static inline uint number_groups(tiled_matrix *parts, uint count, bool is_gated, uint row_tiles) {
+    uint groups = 0;
+    for (uint i = 0; i < (is_gated ? 1 : count); i++) {
+        parts[i].first_group = groups;
+        groups += DIVIDE_UP(parts[i].rows, row_tiles * WARP_ROWS);
+    }
+    return groups;
+}
+
+static inline uint largest_tile(const tiled_matrix *parts, uint count) {
+    uint bytes = 0;
+    for (uint i = 0; i < count; i++) bytes = MAX_OF(bytes, parts[i].tile_bytes);
+    return ROUND_UP(bytes, RING_ALIGNMENT);
+}
+
+/* Whether a group of the narrow kernel can take so many vectors. A gate and its factor must also
+ * have one type. */
+bool narrow_suits(const gpu_lowering *lowering, const product_input *input, uint vectors);
+bool narrow_applies_norm(const product_input *input);
+/* Chooses the fields from `row_tiles` on. `batches` is the count of the groups' second index. */
+void emit_narrow(gpu_lowering *lowering, narrow_arguments a, uint batches);
+
+/* The tokens that a group of the wide kernel should take, of so many. */
+uint wide_tokens(const gpu_lowering *lowering, uint rows);
+/* Chooses the splits and the use of shared memory. `jobs` is the count of the first index. */
+void emit_wide(gpu_lowering *lowering, wide_arguments *a, uint tokens, uint jobs, uint heads);
+
+static inline address take_staged(gpu_lowering *lowering, uint rows, uint blocks) {
+    return gpu_take_scratch(lowering, (size_t)rows * blocks * BLOCK_SLABS * SLAB_ROW_BYTES);
+}
+
+#define EMIT_GROUPS(lowering, kernel, group_threads, arguments, ...)                          \
+    gpu_emit(lowering,                                                                        \
+             (gpu_dispatch){#kernel, GPU_NO_TYPE, {__VA_ARGS__}, .threads = (group_threads)}, \
+             &(arguments), sizeof(arguments))
+
+#endif

@@ -1,0 +1,159 @@
+/* What the host and the tensor-core kernels agree on. Strides count floats.
+ *
+ * A matrix is stored in blocks of WARP_ROWS × BLOCK_COLUMNS, padded with zeros: a row of blocks,
+ * then the next. A block is one or more tiles, which are what a warp fetches, and a tile is one or
+ * more slabs of SLAB_COLUMNS, which are what it decodes. tiles.h has the formats.
+ *
+ * Inputs are multiplied as F16, after scaling by INPUT_SCALE. "Staged" inputs are in the order that
+ * the tensor cores read them; see staged.h. */
+#ifndef INGOT_KERNELS_CUDA_ARGUMENTS_H
+#define INGOT_KERNELS_CUDA_ARGUMENTS_H
+
+enum {
+    WARP_THREADS = 32,
+    MAX_WARPS = 16,
+    MAX_THREADS = MAX_WARPS * WARP_THREADS,
+    MAX_PARTS = 4,
+    MAX_RING_SLOTS = 8,
+    WARP_ROWS = 16,
+    SLAB_COLUMNS = 64,
+    BLOCK_COLUMNS = 256,
+    BLOCK_SLABS = BLOCK_COLUMNS / SLAB_COLUMNS,
+    SLAB_ROW_BYTES = 2 * SLAB_COLUMNS,
+    STAGED_ROW_MULTIPLE = 8,
+    RING_ALIGNMENT = 128, /* the copy engine is much slower with less */
+    NORMED_RUN_BLOCKS = 2,
+    NARROW_VECTOR_PADDING = 16, /* bytes, which keep two vectors in different banks */
+    WIDE_SUM_PADDING = 4,       /* floats, likewise */
+    STAGE_THREADS = 256,
+    SORT_THREADS = 1024
+};
+
+/* A power of two, which trades precision below 1e-3 for a range of ±524,000. */
+#define INPUT_SCALE 0.125F
+
+/* X(name, the type that it holds, slabs in a tile, bytes in a tile). F32 and BF16 become F16, and
+ * every other type keeps the file's blocks. */
+/* clang-format off */
+#define TILE_FORMATS(X) \
+    X(f16,   1, 1, 2048) \
+    X(q4_0,  2, 4, 2304) \
+    X(q5_0,  6, 4, 2816) \
+    X(q8_0,  8, 2, 2176) \
+    X(q4_k, 12, 4, 2304) \
+    X(q5_k, 13, 4, 2816) \
+    X(q6_k, 14, 4, 3360)
+/* clang-format on */
+
+/* The wide kernel takes its inputs this many slabs at a time. */
+#define WIDE_STAGE_SLABS(tokens) ((tokens) <= 32 ? 4 : (tokens) == 64 ? 2 : 1)
+
+STRUCT(pack_arguments) {
+    address source, tiles;
+    uint type, format, rows, columns, count, row_bytes, block_bytes;
+    float factor;
+};
+
+STRUCT(tiled_matrix) {
+    address tiles, bias, scales; /* the last two as in an expert_part */
+    uint format, rows, block_bytes, tile_bytes;
+    uint first_group, first_column;
+    float factor; /* for blocks in the file's layout; see tiles.h */
+    float scale;  /* of the sums */
+};
+
+STRUCT(product_input) {
+    address source, gain, bias;
+    uint stride, head_stride, width, norm;
+    uint is_aligned; /* every vector is whole, aligned float4s */
+    float epsilon;
+};
+
+STRUCT(product_output) {
+    address result, residual;
+    uint stride, residual_stride, act, is_gated;
+    float softcap;
+};
+
+/* What a narrow group's second index counts. */
+enum { BY_HEAD, BY_CHOICE, BY_TOKEN };
+
+/* A group takes `row_tiles`. Each is shared by a team of warps: one for each of the `runs` of
+ * columns and, BY_TOKEN, for each of the token's experts. */
+STRUCT(narrow_arguments) {
+    tiled_matrix parts[MAX_PARTS];
+    product_input input;
+    product_output output;
+    address row_count, routing;
+    uint routing_stride, used, mode, part_count, blocks;
+    uint tokens; /* the most that a group takes */
+    uint row_tiles, runs, run_blocks, team, team_slots;
+    uint inputs_at, rings_at, ring_bytes;
+    uint late, ahead_bytes, pace;
+    address ahead[2], trace; /* TUNING */
+};
+
+/* Staged rows that one matrix multiplies. */
+STRUCT(wide_job) { uint matrix, first, count; };
+
+/* Groups are indexed by tokens (or job), rows, and head × splits + split. */
+STRUCT(wide_arguments) {
+    tiled_matrix parts[MAX_PARTS];
+    product_output output;
+    address row_count, input;
+    address jobs, result_rows; /* for experts: the result's row for each staged row */
+    address staged_result;     /* optional, as is output.result */
+    address partials, counters;
+    uint input_rows, head_rows; /* staged rows in all, and for each head */
+    uint part_count, blocks, splits;
+    uint input_slots, rings_at, ring_bytes;
+};
+
+/* A group for each row and head. With `places`, a row is staged `copies` times. */
+STRUCT(stage_arguments) {
+    product_input input;
+    address row_count, staged, places;
+    uint staged_rows, head_rows, copies, blocks;
+};
+
+/* A choice is token × used + rank. */
+STRUCT(sort_arguments) {
+    address row_count, routing;
+    address jobs, places, choices; /* each choice's staged row, and the reverse */
+    uint routing_stride, used, job_rows, job_count;
+};
+
+STRUCT(combine_arguments) {
+    address row_count, routing, parts, residual, result;
+    uint routing_stride, residual_stride, used, width;
+};
+
+/* A query row is one head of one token. Kernels for few rows split each page among their warps. */
+enum { FEW_ROWS = 16, FEW_THREADS = 128, MANY_ROWS = 128, MANY_THREADS = 256 };
+enum { ATTENTION_SUM_PADDING = 8, ATTENTION_PARTIAL_PADDING = 4 };
+
+/* X(slabs in a key, slabs of the values that one group takes) */
+#define ATTENTION_SHAPES(X) X(1, 1) X(2, 2) X(4, 2) X(9, 2)
+#define ATTENTION_STAGES(is_hopper, is_few, key_slabs) \
+    ((is_hopper) && (is_few) && (key_slabs) <= 2 ? 3 : 2)
+#define QUERIES_ARE_SHARED(is_hopper, is_few, key_slabs) \
+    ((is_hopper) && !(is_few) && (key_slabs) <= 4)
+
+/* A page holds, for each head, `head_bytes`; keys and values start `at` bytes into those. */
+STRUCT(cached_rows) { uint type, width, row_bytes, at; };
+
+/* Groups are indexed by cache head × slices + slice, tile of rows, and split. */
+STRUCT(flash_arguments) {
+    address step, q, cache, sinks, slopes, gate;
+    address result, staged_result; /* one of these */
+    address partials, counters;
+    cached_rows keys, values;
+    uint tokens_at, spans_at, page_bytes, head_bytes, pool;
+    uint q_stride, q_head_stride, gate_stride, gate_head_stride, result_stride, staged_rows;
+    uint sharers, slices, window;    /* with no window, INT_MAX */
+    uint fewest_tokens, most_tokens; /* of the spans that this dispatch takes */
+    uint least_pages;                /* of a split */
+    float scale, softcap;            /* both times log2(e) */
+};
+
+#endif

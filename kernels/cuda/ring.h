@@ -1,0 +1,125 @@
+/* A warp's stream of tiles. On Hopper they are fetched ahead into a ring of its own in
+ * shared memory, so that no warp waits for another, and fetching starts before the inputs exist. */
+#ifndef INGOT_KERNELS_CUDA_RING_H
+#define INGOT_KERNELS_CUDA_RING_H
+
+#include "file_tile.h"
+
+/* Runs of bytes, from two sequences in turn. */
+struct run_cursor {
+    address next, following;
+    uint stride, run_bytes; /* within a sequence */
+    uint runs, taken = 0;
+
+    METHOD void advance(uint bytes) {
+        taken += bytes;
+        if (taken < run_bytes) return;
+        const address later = next + stride;
+        next = following, following = later, taken = 0, runs--;
+    }
+};
+
+template <bool IS_READ_ONCE>
+struct tile_ring {
+    run_cursor cursor;
+
+#if IS_HOPPER
+    uint memory_at, slots, slot = 0, phase = 0;
+    slot_barrier *barriers;
+
+    static METHOD uint slot_bytes(uint bytes) {
+        return divide_up(bytes, RING_ALIGNMENT) * RING_ALIGNMENT;
+    }
+
+    METHOD tile_ring(const tiled_matrix &matrix, run_cursor runs, uint rings_at, uint ring_bytes)
+        : cursor(runs) {
+        __shared__ slot_barrier all_barriers[MAX_WARPS][MAX_RING_SLOTS];
+        const uint warp = warp_index(), bytes = matrix.tile_bytes;
+        barriers = all_barriers[warp];
+        memory_at = rings_at + warp * ring_bytes;
+        slots = least(ring_bytes / slot_bytes(bytes), MAX_RING_SLOTS);
+        if (lane_index() < slots) start_barrier(barriers + lane_index());
+        __syncwarp();
+#pragma unroll 1
+        for (uint i = 0; i < slots; i++) request(i, bytes);
+    }
+
+    METHOD void request(uint into, uint bytes) {
+        if (!cursor.runs) return;
+        if (is_elected()) {
+            expect_bytes(barriers + into, bytes);
+            copy_bulk<IS_READ_ONCE>(shared_memory + memory_at + into * slot_bytes(bytes),
+                                    cursor.next + cursor.taken, bytes, barriers + into);
+        }
+        cursor.advance(bytes);
+    }
+
+    METHOD const byte *acquire(uint bytes) {
+        await_phase(barriers + slot, phase);
+        return shared_memory + memory_at + slot * slot_bytes(bytes);
+    }
+
+    METHOD void release(uint bytes) {
+        __syncwarp();
+        request(slot, bytes);
+        if (++slot == slots) slot = 0, phase ^= 1;
+    }
+#else
+    METHOD tile_ring(const tiled_matrix &, run_cursor runs, uint, uint) : cursor(runs) {}
+
+    /* A line for each lane covers the tile after this one. */
+    METHOD const byte *acquire(uint bytes) {
+        const address tile = cursor.next + cursor.taken;
+        const uint line = 128 * lane_index();
+        cursor.advance(bytes);
+        if (cursor.runs && line < bytes) prefetch_line(cursor.next + cursor.taken + line);
+        return GLOBAL(byte, tile);
+    }
+
+    METHOD void release(uint) {}
+#endif
+
+    /* Calls use(tile, its slab, the block's slab) for each slab of the next block. */
+    template <class Tile, class Use>
+    METHOD void take_block(const tiled_matrix &matrix, Use use) {
+        uint bytes = matrix.tile_bytes;
+        if constexpr (Tile::IS_INLINE) bytes = Tile::BYTES;
+        EACH (i, BLOCK_SLABS / Tile::SLABS) {
+            const Tile tile(acquire(bytes), matrix);
+            EACH (slab, Tile::SLABS) use(tile, slab, i * Tile::SLABS + slab);
+            release(bytes);
+        }
+    }
+};
+
+template <class Tile>
+struct tile_tag {
+    typedef Tile type;
+};
+
+#define USE_FORMAT(name, id, slabs, bytes) \
+    case id: use(tile_tag<name##_tile>()); break;
+
+template <class Use>
+FUNCTION void with_format(uint format, Use use) {
+    switch (format) {
+        TILE_FORMATS(USE_FORMAT)
+    default: use(tile_tag<file_tile>());
+    }
+}
+
+FUNCTION address block_address(const tiled_matrix &matrix, uint stacked, uint row_tile, uint blocks,
+                               uint block) {
+    const uint row_tiles = divide_up(matrix.rows, WARP_ROWS);
+    return bytes_on(matrix.tiles, (stacked * row_tiles + row_tile) * blocks + block,
+                    matrix.block_bytes);
+}
+
+/* The part that a group of an ungated product works on. */
+FUNCTION uint part_of_group(const tiled_matrix *parts, uint count, uint group) {
+    uint part = 0;
+    while (part + 1 < count && parts[part + 1].first_group <= group) part++;
+    return part;
+}
+
+#endif

@@ -1,0 +1,87 @@
+/* What comes before and after a wide product. */
+#include "input.h"
+#include "staged.h"
+
+KERNEL(STAGE_THREADS, 4) stage_rows(ARGUMENTS(stage_arguments) a) {
+    RELEASE_DEPENDENTS();
+    const uint row = blockIdx.x, head = blockIdx.y;
+    const bool is_live = row < LOAD_UINT(a.row_count, 0);
+    const address source =
+        floats_on(row_at(a.input.source, row, a.input.stride), head * a.input.head_stride);
+    vector_team{STAGE_THREADS / WARP_THREADS, 0}.convert(
+        a.input, source, is_live ? a.blocks * BLOCK_COLUMNS : 0, [&](uint column, uint2 halves) {
+#pragma unroll 1
+            for (uint i = 0; i < a.copies; i++) {
+                const uint place =
+                    a.places ? LOAD_UINT(a.places, row * a.copies + i) : head * a.head_rows + row;
+                store_staged(a.staged, a.staged_rows, place, column, halves);
+            }
+        });
+}
+
+/* The sum of `value` over the threads before this one. */
+FUNCTION uint sum_before(uint value) {
+    __shared__ uint of_warp[SORT_THREADS / WARP_THREADS];
+    uint sum = value;
+    for (uint gap = 1; gap < WARP_THREADS; gap *= 2) {
+        const uint other = __shfl_up_sync(~0u, sum, gap);
+        if (lane_index() >= gap) sum += other;
+    }
+    __syncthreads();
+    if (lane_index() == WARP_THREADS - 1) of_warp[threadIdx.x / WARP_THREADS] = sum;
+    __syncthreads();
+    for (uint i = 0; i < threadIdx.x / WARP_THREADS; i++) sum += of_warp[i];
+    return sum - value;
+}
+
+/* Gives each expert's choices consecutive staged rows. Their order varies from run to run, but no
+ * row's result depends on its place. */
+KERNEL(SORT_THREADS, 1) sort_choices(ARGUMENTS(sort_arguments) a) {
+    static_assert(SORT_THREADS >= KERNEL_MAX_EXPERTS);
+    __shared__ uint of_expert[SORT_THREADS];
+    RELEASE_DEPENDENTS();
+    const uint choices = LOAD_UINT(a.row_count, 0) * a.used, expert = threadIdx.x;
+    const auto count_in = [&](uint choice) {
+        const float id =
+            LOAD_FLOAT(a.routing, choice / a.used * a.routing_stride + choice % a.used);
+        return atomicAdd(of_expert + (uint)id, 1);
+    };
+    wide_job *jobs = GLOBAL(wide_job, a.jobs);
+    of_expert[expert] = 0;
+    __syncthreads();
+    AWAIT_INPUTS();
+    for (uint i = threadIdx.x; i < a.job_count; i += SORT_THREADS) jobs[i] = {};
+    for (uint i = threadIdx.x; i < choices; i += SORT_THREADS) count_in(i);
+    __syncthreads();
+    const uint count = of_expert[expert];
+    const uint first = sum_before(divide_up(count, STAGED_ROW_MULTIPLE) * STAGED_ROW_MULTIPLE);
+    const uint job_count = divide_up(count, a.job_rows), first_job = sum_before(job_count);
+    for (uint i = 0; i < job_count; i++) {
+        const uint done = i * a.job_rows;
+        jobs[first_job + i] = {expert, first + done, least(count - done, a.job_rows)};
+    }
+    of_expert[expert] = first;
+    __syncthreads();
+    for (uint i = threadIdx.x; i < choices; i += SORT_THREADS) {
+        const uint place = count_in(i);
+        STORE_UINT(a.places, i, place);
+        STORE_UINT(a.choices, place, i);
+    }
+}
+
+KERNEL(STAGE_THREADS, 4) combine_choices(ARGUMENTS(combine_arguments) a) {
+    RELEASE_DEPENDENTS();
+    const uint row = blockIdx.x, column = blockIdx.y * STAGE_THREADS + threadIdx.x;
+    const bool is_live = row < LOAD_UINT(a.row_count, 0) && column < a.width;
+    AWAIT_INPUTS();
+    if (!is_live) return;
+    const float residual =
+        a.residual ? LOAD_FLOAT(row_at(a.residual, row, a.residual_stride), column) : 0;
+    float sum = 0;
+#pragma unroll 8
+    for (uint rank = 0; rank < a.used; rank++) {
+        sum = fmaf(LOAD_FLOAT(a.routing, row * a.routing_stride + a.used + rank),
+                   LOAD_FLOAT(row_at(a.parts, row * a.used + rank, a.width), column), sum);
+    }
+    STORE_FLOAT(row_at(a.result, row, a.width), column, sum + residual);
+}

@@ -1,0 +1,280 @@
+/* Products for many tokens. A warp decodes one row tile into registers, and multiplies it by up to
+ * N staged rows that the whole group shares. Where that gives too few groups, the columns are
+ * split among several, and the last to finish adds their sums in a fixed order. */
+#include "input.h"
+#include "output.h"
+#include "ring.h"
+#include "staged.h"
+
+/* The group's staged rows, a stage of slabs at a time. */
+template <int N>
+struct input_ring {
+    static constexpr uint SLABS = WIDE_STAGE_SLABS(N), PANEL_BYTES = N * SLAB_ROW_BYTES;
+    static constexpr uint STAGE_BYTES = SLABS * PANEL_BYTES;
+    const wide_arguments &a;
+    address first;
+    uint bytes; /* of a panel's live rows */
+    uint stages, stage = 0;
+
+    METHOD address panel_source(uint at_stage, uint slab) const {
+        return bytes_on(first, at_stage * SLABS + slab, a.input_rows * SLAB_ROW_BYTES);
+    }
+
+#if IS_HOPPER
+    uint slot = 0, previous = 0, phase = 0;
+
+    static METHOD slot_barrier *barrier_of(uint slot) {
+        __shared__ slot_barrier barriers[MAX_RING_SLOTS];
+        return barriers + slot;
+    }
+
+    static METHOD uint *finishers_of(uint slot) {
+        __shared__ uint finishers[MAX_RING_SLOTS];
+        return finishers + slot;
+    }
+
+    METHOD void request(uint into, uint at_stage) const {
+        expect_bytes(barrier_of(into), SLABS * bytes);
+        EACH (slab, SLABS) {
+            copy_bulk<false>(shared_memory + into * STAGE_BYTES + slab * PANEL_BYTES,
+                             panel_source(at_stage, slab), bytes, barrier_of(into));
+        }
+    }
+
+    METHOD void start() {
+        if (threadIdx.x < a.input_slots) {
+            start_barrier(barrier_of(threadIdx.x));
+            *finishers_of(threadIdx.x) = 0;
+        }
+        __syncthreads();
+        AWAIT_INPUTS();
+        const uint warp = warp_index();
+        if (!lane_index() && warp < least(a.input_slots, stages)) request(warp, warp);
+    }
+
+    /* Waiting again within a stage only divides the code, without which ptxas makes every product
+     * wait for the one before. */
+    METHOD uint acquire(uint slab) {
+        if (slab % 2 == 0) await_phase(barrier_of(slot), phase);
+        return shared_address(shared_memory) + slot * STAGE_BYTES + slab * PANEL_BYTES;
+    }
+
+    /* Call once in each stage, when the products of the one before are done. The last warp to say
+     * so refills that slot, so none waits and no warp is set aside to fetch. */
+    METHOD void release_previous() {
+        const uint refill = stage + a.input_slots - 1, others = blockDim.x / WARP_THREADS - 1;
+        if (stage && refill < stages && !lane_index() &&
+            atomicInc(finishers_of(previous), others) == others) {
+            request(previous, refill);
+        }
+    }
+
+    METHOD void advance() {
+        stage++;
+        previous = slot;
+        if (++slot == a.input_slots) slot = 0, phase ^= 1;
+    }
+#else
+    METHOD void request(uint at_stage) const {
+        for (uint slab = 0; slab < SLABS && at_stage < stages; slab++) {
+            byte *panel = shared_memory + at_stage % 2 * STAGE_BYTES + slab * PANEL_BYTES;
+            for (uint at = 16 * threadIdx.x; at < bytes; at += 16 * blockDim.x) {
+                copy_soon(panel + at, GLOBAL(byte, panel_source(at_stage, slab) + at), true);
+            }
+        }
+        end_copy_batch();
+    }
+
+    METHOD void start() { request(0); }
+
+    /* A gate and its factor may differ in format, and so come from different places in the code. */
+    METHOD uint acquire(uint slab) {
+        if (!slab) {
+            await_copies<0>();
+            asm volatile("barrier.sync 0;" ::: "memory");
+            request(stage + 1);
+        }
+        return shared_address(shared_memory) + stage % 2 * STAGE_BYTES + slab * PANEL_BYTES;
+    }
+
+    METHOD void release_previous() {}
+
+    METHOD void advance() { stage++; }
+#endif
+};
+
+/* Each slab is decoded while the one before it is multiplied. */
+template <class Tile, int N>
+FUNCTION void multiply_blocks(tile_ring<N <= 64> &ring, input_ring<N> &inputs,
+                              const tiled_matrix &matrix, uint blocks, float (&sums)[N / 2]) {
+    pin(sums);
+#pragma unroll 1
+    for (uint block = 0; block < blocks; block++) {
+        ring.template take_block<Tile>(matrix, [&](const Tile &tile, uint slab, uint place) {
+            const uint within = place % inputs.SLABS;
+            uint weights[SLAB_WORDS];
+            tile.decode(slab, weights);
+            const uint panel = inputs.acquire(within);
+            pin(weights);
+            group_product::begin();
+            EACH (step, SLAB_STEPS) {
+                group_product::by_rows<N>(sums, weights + 4 * step, panel, step);
+            }
+            group_product::end();
+            group_product::wait<Tile::IS_INLINE>();
+            if (!within) inputs.release_previous();
+            if (within == inputs.SLABS - 1) inputs.advance();
+        });
+    }
+    group_product::wait<0>();
+    pin(sums);
+}
+
+/* Returns whether this group now holds the whole sums. */
+template <int N>
+FUNCTION bool join_splits(const wide_arguments &a, uint tokens, float (&sums)[N / 2]) {
+    const uint tile = (blockIdx.z / a.splits * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
+    const uint split_size = N / 8 * blockDim.x;
+    float4 *partials =
+        GLOBAL(float4, bytes_on(a.partials, tile * a.splits, 16 * split_size)) + threadIdx.x;
+    EACH (i, N / 8) {
+        const float4 four = {sums[4 * i], sums[4 * i + 1], sums[4 * i + 2], sums[4 * i + 3]};
+        if (8 * i < tokens) partials[blockIdx.z % a.splits * split_size + i * blockDim.x] = four;
+    }
+    if (!is_last_group(GLOBAL(uint, a.counters) + tile, a.splits)) return false;
+    constexpr uint FOURS = N < 64 ? N / 8 : 8, AT_ONCE = 8 / FOURS;
+    EACH (chunk, N / 8 / FOURS) {
+        float *own = sums + 4 * FOURS * chunk;
+        EACH (i, 4 * FOURS) own[i] = 0;
+#pragma unroll 1
+        for (uint first = 0; first < a.splits; first += AT_ONCE) {
+            float4 parts[AT_ONCE * FOURS];
+            EACH (i, AT_ONCE * FOURS) {
+                const uint split = first + i / FOURS, eight = chunk * FOURS + i % FOURS;
+                parts[i] = load_if(split < a.splits && 8 * eight < tokens,
+                                   (address)(partials + split * split_size + eight * blockDim.x));
+            }
+            EACH (i, 4 * AT_ONCE * FOURS)
+                own[i % (4 * FOURS)] += float_of_four(parts[i / 4], i % 4);
+        }
+    }
+    return true;
+}
+
+/* Writes the results from sums in shared memory. A thread keeps to four columns. */
+FUNCTION void finish_tile(const wide_arguments &a, const wide_job &job, const tiled_matrix &matrix,
+                          uint first_row, uint head) {
+    constexpr uint AT_ONCE = 4;
+    const product_output &output = a.output;
+    const uint rows = blockDim.x / WARP_THREADS * WARP_ROWS, pitch = rows + WIDE_SUM_PADDING;
+    const uint fours = (output.is_gated ? rows / 2 : rows) / 4, step = blockDim.x / fours;
+    const uint own = threadIdx.x % fours * 4, row = first_row + own;
+    const uint first_column = matrix.first_column + head * matrix.rows;
+    const uint live = row < matrix.rows ? least(matrix.rows - row, 4) : 0;
+    const address result = floats_on(output.result, first_column + row);
+    const address residual = floats_on(output.residual, first_column + row);
+    const bool is_aligned = live == 4 && (result | residual) % 16 == 0 &&
+                            (output.stride | output.residual_stride) % 4 == 0;
+    const tiled_matrix &factor = a.parts[1];
+    const float scale = scale_of(matrix, job.matrix);
+    const float factor_scale = output.is_gated ? scale_of(factor, job.matrix) : 0;
+    float bias[4], factor_bias[4];
+    EACH (j, 4) {
+        bias[j] = bias_of(matrix, job.matrix, row + j);
+        factor_bias[j] = output.is_gated ? bias_of(factor, job.matrix, row + j) : 0;
+    }
+    const bool is_plain = !output.act && !output.is_gated && output.softcap == 0;
+    for (uint first = threadIdx.x / fours; first < job.count; first += AT_ONCE * step) {
+        float4 addends[AT_ONCE];
+        uint result_rows[AT_ONCE];
+        EACH (i, AT_ONCE) {
+            const uint staged_row = job.first + least(first + i * step, job.count - 1);
+            result_rows[i] = a.result_rows ? LOAD_UINT(a.result_rows, staged_row) : staged_row;
+            addends[i] = load_four(row_at(residual, staged_row, output.residual_stride), 0,
+                                   output.residual ? live : 0, is_aligned);
+        }
+        EACH (i, AT_ONCE) {
+            const uint token = first + i * step;
+            if (token >= job.count) break;
+            const float4 *sums = (const float4 *)shared_memory + (token * pitch + own) / 4;
+            const float4 own_sums = sums[0], factors = output.is_gated ? sums[fours] : float4{};
+            float y[4];
+            EACH (j, 4) y[j] = fmaf(float_of_four(own_sums, j), scale, bias[j]);
+            if (!is_plain)
+                EACH (j, 4) {
+                    y[j] = finished(output, y[j],
+                                    fmaf(float_of_four(factors, j), factor_scale, factor_bias[j]));
+                }
+            EACH (j, 4) y[j] = j < live ? y[j] + float_of_four(addends[i], j) : 0;
+            if (a.staged_result)
+                store_staged(a.staged_result, a.input_rows, job.first + token, row, y);
+            if (!output.result) continue;
+            const address to = row_at(result, result_rows[i], output.stride);
+            if (is_aligned) {
+                STORE_FLOAT4(to, 0, (float4{y[0], y[1], y[2], y[3]}));
+            } else {
+                EACH (j, 4)
+                    if (j < live) STORE_FLOAT(to, j, y[j]);
+            }
+        }
+    }
+}
+
+template <int N>
+FUNCTION void multiply_wide(const wide_arguments &a) {
+    RELEASE_DEPENDENTS();
+    const uint head = blockIdx.z / a.splits, split = blockIdx.z % a.splits;
+    wide_job job = {head, blockIdx.x * N, 0};
+    if (a.jobs) {
+        AWAIT_INPUTS();
+        job = GLOBAL(wide_job, a.jobs)[blockIdx.x];
+    } else {
+        const uint rows = LOAD_UINT(a.row_count, 0);
+        job.count = job.first < rows ? least(rows - job.first, N) : 0;
+    }
+    if (!job.count) {
+        AWAIT_INPUTS();
+        return;
+    }
+
+    const uint warp = warp_index(), warps = blockDim.x / WARP_THREADS;
+    const uint row_tiles = a.output.is_gated ? warps / 2 : warps;
+    const uint part = a.output.is_gated ? 0 : part_of_group(a.parts, a.part_count, blockIdx.y);
+    const tiled_matrix &matrix = a.parts[part + warp / row_tiles];
+    const uint first_tile = (blockIdx.y - a.parts[part].first_group) * row_tiles;
+    /* Warps past the last row repeat it, since four must multiply together. */
+    const uint tile = least(first_tile + warp % row_tiles, (matrix.rows - 1) / WARP_ROWS);
+    const uint first = split * a.blocks / a.splits,
+               blocks = (split + 1) * a.blocks / a.splits - first;
+    tile_ring<N <= 64> ring(matrix,
+                            {block_address(matrix, job.matrix, tile, a.blocks, first), 0, 0,
+                             blocks * matrix.block_bytes, 1},
+                            a.rings_at, a.ring_bytes);
+    const address panels = bytes_on(a.input, first * BLOCK_SLABS, a.input_rows * SLAB_ROW_BYTES);
+    input_ring<N> inputs = {
+        a, bytes_on(panels, head * a.head_rows + job.first, SLAB_ROW_BYTES),
+        divide_up(job.count, STAGED_ROW_MULTIPLE) * STAGED_ROW_MULTIPLE * SLAB_ROW_BYTES,
+        blocks * BLOCK_SLABS / input_ring<N>::SLABS};
+    inputs.start();
+    float sums[N / 2] = {};
+    with_format(__shfl_sync(~0u, matrix.format, 0), [&](auto format) {
+        multiply_blocks<typename decltype(format)::type, N>(ring, inputs, matrix, blocks, sums);
+    });
+    if (a.splits > 1 && !join_splits<N>(a, job.count, sums)) return;
+
+    __syncthreads();
+    const uint pitch = warps * WARP_ROWS + WIDE_SUM_PADDING, lane = lane_index();
+    float *own = (float *)shared_memory + lane % 4 * 2 * pitch + warp * WARP_ROWS + lane / 4;
+    EACH (i, N / 2) own[(i / 4 * 8 + i % 2) * pitch + i / 2 % 2 * 8] = sums[i];
+    __syncthreads();
+    finish_tile(a, job, a.parts[part], first_tile * WARP_ROWS, head);
+}
+
+#define WIDE_KERNEL(tokens)                                                      \
+    KERNEL(MAX_THREADS, 1) multiply_wide_##tokens(ARGUMENTS(wide_arguments) a) { \
+        multiply_wide<tokens>(a);                                                \
+    }
+WIDE_KERNEL(16)
+WIDE_KERNEL(32)
+WIDE_KERNEL(64)
+WIDE_KERNEL(128)
