@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-PANEL, LEFT, TOP, WIDTH, HEIGHT = 400, 55, 30, 330, 250
+PANEL, LEFT, TOP, WIDTH, HEIGHT = 440, 55, 30, 370, 300
 
 
 class Row(NamedTuple):
@@ -28,6 +28,7 @@ class Series(NamedTuple):
 SERIES = [
     Series("llama.cpp", "none", 1, "#999", "4 3"),
     Series("llama.cpp --imatrix", "imatrix", 1, "#444", "4 3"),
+    Series("ingot", "none", 0, "#009e73", "none"),
     Series("ingot --imatrix", "imatrix", 0, "#56b4e9", "none"),
     Series("ingot --calibrate", "calibrate", 0, "#0072b2", "none"),
     Series("ingot --calibrate --size", "size", 0, "#d55e00", "none"),
@@ -88,7 +89,7 @@ def panel(model: str, rows: list[Row], left: int) -> list[str]:
 
 
 def legend() -> list[str]:
-    parts, x, y = [], LEFT, TOP + HEIGHT + 55
+    parts, x, y = [], 20, TOP + HEIGHT + 55
     for series in SERIES:
         parts.append(line([(x, y - 4), (x + 20, y - 4)], series.colour, series.dashes))
         parts.append(text(x + 25, y, series.label, "start"))

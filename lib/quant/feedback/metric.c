@@ -14,10 +14,6 @@
 /* Positions whose agreement between the halves is judged together. */
 enum { POOLED = 16 };
 
-float tune(const char *name, float otherwise) {
-    return getenv(name) ? strtof(getenv(name), NULL) : otherwise;
-}
-
 unsigned quant_runs_of(ingot_type type) {
     const quant_format *format = quant_format_of(type);
     const int group = format ? format->group_weights : quant_grid_format_of(type)->group_weights;
@@ -75,12 +71,14 @@ static bool find_unit(const quant_covariance *sums, ranked_run *ranks, float *un
 }
 
 /* Damping keeps feedback from trusting correlations that the sample shows by chance, and there are
- * more of those the fewer inputs it has for each column. */
+ * more of those the fewer inputs it has for each column. Most of it stays however many there are:
+ * feedback hides errors in the directions that the sample leaves quiet, and text of another kind is
+ * loud in them. */
 static void fill_reversed(quant_metric *metric, const quant_covariance *sums) {
     const int width = metric->width;
     const float scarcity = fminf((float)width / (float)(sums->count + 1), 10);
-    const float own = tune("OWN0", 0.002f) + tune("OWN1", 0.1f) * scarcity;
-    const float common = tune("COM0", 0.02f) + tune("COM1", 0.3f) * scarcity;
+    const float own = 0.01f + 0.05f * scarcity;
+    const float common = 0.6f + 0.6f * scarcity;
     for (int i = 0; i < width; i++) {
         float *row = metric->spread + (size_t)i * width;
         const int column = metric->columns[width - 1 - i];
@@ -135,7 +133,6 @@ static void fit_drift(quant_metric *metric, quant_covariance *sums) {
         decorrelate(metric, sums->cross[half], rows, metric->drift);
     const float *first = sums->cross[0], *second = sums->cross[1];
     const size_t end = (size_t)rows * width;
-    const float most = tune("SHARE", 1);
     for (int start = 0; start < width; start += POOLED) {
         double agreed = 0, total = 0;
         for (size_t row = 0; row < end; row += width) {
@@ -145,7 +142,7 @@ static void fit_drift(quant_metric *metric, quant_covariance *sums) {
                 total += (a + b) * (a + b) / metric->cost[k];
             }
         }
-        const float share = agreed > 0 && isfinite(total) ? most * (float)(agreed / total) : 0;
+        const float share = agreed > 0 && isfinite(total) ? (float)(agreed / total) : 0;
         for (size_t row = 0; row < end; row += width) {
             for (int k = start; k < start + POOLED; k++) {
                 metric->drift[row + k] =

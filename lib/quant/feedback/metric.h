@@ -28,6 +28,4 @@ bool quant_metric_create(quant_metric *metric, quant_covariance *sums, unsigned 
                          ingot_error *error);
 void quant_metric_free(quant_metric *metric);
 
-float tune(const char *name, float otherwise);
-
 #endif

@@ -94,9 +94,7 @@ static float factor_of(const site *place, const sweep *from, const sweep *origin
     if (!adds_to_stream(node)) return 1;
     const float *stream = sweep_row(original, chunk, token, node->out);
     const float size = sqrtf(cblas_sdot(node->out.width, stream, 1, stream, 1));
-    static float power = -1;
-    if (power < 0) power = tune("POWER", 1);
-    return size > 1e-10f ? powf(size, -power) : 0;
+    return size > 1e-10f ? 1 / size : 0;
 }
 
 static void add_token(const site *place, int matrix, site_sample sample, int chunk, int token,

@@ -1,6 +1,5 @@
 /* Choosing a plan's types to fit a size. */
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -55,20 +54,6 @@ static void name_mix(ingot_quantize_plan *plan) {
     plan->options.mix = quant_mix_of_type(most)->name;
 }
 
-static bool cached_survey(ingot_quantize_plan *plan, ingot_chunks chunks, budget_item *items,
-                          ingot_error *error) {
-    const char *path = getenv("HARMS");
-    FILE *file = path ? fopen(path, "r") : NULL;
-    if (file) return fread(items, sizeof *items, plan->count, file) == plan->count;
-    if (!survey_harms(plan, chunks, items, error)) return false;
-    if (path) {
-        file = fopen(path, "w");
-        fwrite(items, sizeof *items, plan->count, file);
-        fclose(file);
-    }
-    return true;
-}
-
 static bool fit_types(ingot_quantize_plan *plan, ingot_chunks chunks, uint64_t size,
                       budget_item *items, ingot_error *error) {
     uint64_t smallest, chosen_bytes = 0, reached;
@@ -83,7 +68,7 @@ static bool fit_types(ingot_quantize_plan *plan, ingot_chunks chunks, uint64_t s
         return FAIL(error, "the smallest types take %" PRIu64 " bytes, and the budget is %" PRIu64,
                     smallest, size);
     }
-    if (!quant_check_weights(plan, error) || !cached_survey(plan, chunks, items, error))
+    if (!quant_check_weights(plan, error) || !survey_harms(plan, chunks, items, error))
         return false;
     for (size_t i = 0; i < plan->count; i++) protect_unmeasured(&items[i]);
     const uint64_t most = chosen_bytes + (size - smallest), slack = size / 100;
