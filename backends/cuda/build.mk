@@ -1,6 +1,6 @@
-# Built where nvcc is found, unless CUDA=0.
+# Built where nvcc 12 or later is found, unless CUDA=0. Debian 12 and Ubuntu 22.04 package 11.
 NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
-CUDA ?= $(if $(NVCC),1,0)
+CUDA ?= $(if $(NVCC),$(shell $(NVCC) --version | grep -cE 'release (1[2-9]|[2-9].)\.'),0)
 # Machine code for Hopper. The driver compiles PTX for other GPUs on first use, and caches it.
 CUDA_TARGETS ?= compute_90a,code=sm_90a compute_80,code=compute_80 compute_75,code=compute_75
 CUDA_IMAGES := $(BUILD)/cuda
