@@ -63,6 +63,8 @@ device_buffer *cpu_allocate(device *self, size_t size, ingot_error *error) {
 
 /* Only matrices have a layout of their own; for any other weight the device stands in. */
 static void *load_weight(device *self, const weight *source, ingot_error *error) {
+    if (source->role == WEIGHT_VECTOR && source->is_mapped)
+        matrix_map_vector((cpu_device *)self, source);
     if (source->role != WEIGHT_MATRIX) return self;
     return matrix_load((cpu_device *)self, source, error);
 }

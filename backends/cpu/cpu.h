@@ -25,6 +25,8 @@ typedef struct {
     int matrices;
 } matrix_slab;
 
+typedef struct cpu_matrix cpu_matrix;
+
 typedef struct {
     device base;
     const cpu_kernels *kernels;
@@ -35,6 +37,7 @@ typedef struct {
     size_t shared_bytes, own_bytes;
     size_t packed_bytes, deferred_bytes; /* of matrices */
     matrix_slab *slab;                   /* the last one, or NULL */
+    cpu_matrix *matrices;                /* the last of those that have room for a copy */
     bool has_run;
 } cpu_device;
 

@@ -1,6 +1,7 @@
 #include "cpu/matrix.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "cpu/pack.h"
@@ -11,6 +12,9 @@ enum {
     MOST_DEFERRED_BYTES = 512 << 20,
     SMALLEST_SLAB = 4 << 20,
     LARGEST_SLAB = 512 << 20,
+    /* The system may map this much of a file around one page that is read, dropped pages included.
+     */
+    FAULT_REACH = 2 << 20,
     BATCH_BYTES = 2 << 20 /* packed by one thread, before it drops the file's pages */
 };
 
@@ -30,6 +34,35 @@ static pack_source panel_source(const cpu_kernels *kernels, const weight *source
                          .columns = source->columns};
 }
 
+static const uint8_t *end_of(const weight *source) {
+    return source->data + (source->count - 1) * source->stride + source->rows * source->row_bytes;
+}
+
+/* Drops the matrix's pages from `first` to `end`, except those that it shares with its neighbours.
+ */
+static void drop_pages(const cpu_matrix *matrix, uintptr_t first, uintptr_t end) {
+    const uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
+    first = MAX_OF(first, ROUND_UP((uintptr_t)matrix->source.data, page));
+    end = MIN_OF(end, (uintptr_t)end_of(&matrix->source) / page * page);
+    if (matrix->source.is_mapped && first < end) file_drop_pages((uint8_t *)first, (uint8_t *)end);
+}
+
+/* Drops whatever reading `source` may have brought back of packed matrices. */
+static void drop_around(const cpu_device *cpu, const weight *source) {
+    for (const cpu_matrix *matrix = cpu->matrices; matrix; matrix = matrix->earlier) {
+        if (matrix->state == MATRIX_PACKED)
+            drop_pages(matrix, (uintptr_t)source->data - FAULT_REACH,
+                       (uintptr_t)end_of(source) + FAULT_REACH);
+    }
+}
+
+void matrix_map_vector(const cpu_device *cpu, const weight *vector) {
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE), size = weight_bytes(vector);
+    for (size_t at = 0; at < size + page - 1 && size; at += page)
+        (void)*(const volatile uint8_t *)(vector->data + MIN_OF(at, size - 1));
+    drop_around(cpu, vector);
+}
+
 static void pack_batch(void *context, size_t batch, int thread) {
     (void)thread;
     const packing *job = context;
@@ -46,7 +79,7 @@ static void pack_batch(void *context, size_t batch, int thread) {
         if (!start) start = source.data;
         end = source.data + source.rows * source.row_bytes;
     }
-    if (matrix->source.is_mapped) file_drop_pages(start, end);
+    drop_pages(matrix, (uintptr_t)start - 4 * FAULT_REACH, (uintptr_t)end);
 }
 
 void matrix_settle(cpu_device *cpu, cpu_matrix *matrix) {
@@ -57,6 +90,7 @@ void matrix_settle(cpu_device *cpu, cpu_matrix *matrix) {
                    MIN_OF(share, DIVIDE_UP(BATCH_BYTES, matrix->panel_bytes))};
     threads_for_each(cpu->pool, DIVIDE_UP(panels, job.batch_panels), pack_batch, &job);
     matrix->state = MATRIX_PACKED;
+    drop_around(cpu, &matrix->source);
 }
 
 static size_t packed_bytes(const cpu_matrix *matrix) {
@@ -106,6 +140,8 @@ cpu_matrix *matrix_load(cpu_device *cpu, const weight *source, ingot_error *erro
         return NULL;
     }
     matrix->state = MATRIX_DEFERRED;
+    matrix->earlier = cpu->matrices;
+    cpu->matrices = matrix;
     if (pack_is_cheap(source->type) && cpu->deferred_bytes + bytes <= MOST_DEFERRED_BYTES)
         cpu->deferred_bytes += bytes;
     else
@@ -115,7 +151,12 @@ cpu_matrix *matrix_load(cpu_device *cpu, const weight *source, ingot_error *erro
 
 void matrix_free(cpu_device *cpu, cpu_matrix *matrix) {
     matrix_slab *slab = matrix->slab;
-    if (slab) cpu->packed_bytes -= packed_bytes(matrix);
+    if (slab) {
+        cpu_matrix **link = &cpu->matrices;
+        while (*link != matrix) link = &(*link)->earlier;
+        *link = matrix->earlier;
+        cpu->packed_bytes -= packed_bytes(matrix);
+    }
     if (slab && --slab->matrices == 0) {
         if (cpu->slab == slab) cpu->slab = NULL;
         host_release(&cpu->base, slab->buffer);

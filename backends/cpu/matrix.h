@@ -10,7 +10,7 @@ typedef enum {
     MATRIX_UNPACKED  /* always read from the file: memory has no room for a copy */
 } matrix_state;
 
-typedef struct {
+struct cpu_matrix {
     weight source;
     panel_format format;
     int panels; /* in each stacked matrix */
@@ -18,10 +18,14 @@ typedef struct {
     matrix_state state;
     matrix_slab *slab;
     uint8_t *packed;
-} cpu_matrix;
+    cpu_matrix *earlier; /* in the device's list */
+};
 
 cpu_matrix *matrix_load(cpu_device *cpu, const weight *source, ingot_error *error);
 void matrix_free(cpu_device *cpu, cpu_matrix *matrix);
+
+/* Maps a vector's pages now. A first read during a step would map copied matrices' pages too. */
+void matrix_map_vector(const cpu_device *cpu, const weight *vector);
 
 /* Packs a deferred matrix. */
 void matrix_settle(cpu_device *cpu, cpu_matrix *matrix);

@@ -6,6 +6,13 @@
 
 enum { STREAMING_ROWS = MIN_OF(4, BLOCK_TILE_ROWS), MOST_STREAMED_ROWS = 2 * STREAMING_ROWS };
 
+/* Without a dot instruction, registers that held the starts would be missed in the 16-bit sums. */
+#ifdef HAS_DOT
+#define STARTS_LAST false
+#else
+#define STARTS_LAST true
+#endif
+
 INLINE const input_term *term_of(coding_traits coding, const uint8_t *input, int row, int group) {
     const void *terms = input + row * input_chunk_bytes(coding.group) + CHUNK_COLUMNS;
     return (const input_term *)terms + group;
@@ -26,10 +33,14 @@ INLINE void add_group(coding_traits coding, int rows, const open_chunk *chunk, i
     } else
 #endif
     {
-        EACH_CELL(rows) sums[row][v] = splat_word(&term_of(coding, input, row, g)->start);
+        EACH_CELL(rows) {
+            sums[row][v] =
+                STARTS_LAST ? (words){0} : splat_word(&term_of(coding, input, row, g)->start);
+        }
         dot_group(coding, rows, chunk, b, 4 * half, input + b * BLOCK_COLUMNS, sums);
     }
     EACH_CELL(rows) {
+        if (STARTS_LAST) sums[row][v] += splat_word(&term_of(coding, input, row, g)->start);
         floats sum = (floats)sums[row][v] - term_of(coding, input, row, g)->origin;
         totals[row][v] = multiply_add(sum, chunk->scales[g][v], totals[row][v]);
         PIN(totals[row][v]);

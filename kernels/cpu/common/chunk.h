@@ -67,10 +67,12 @@ INLINE words load_levels(coding_traits coding, const open_chunk *chunk, int bloc
     return coding.has_table ? look_up(chunk->table, codes) : codes;
 }
 
-/* Four groups' fields times their unit. */
+/* Four groups' fields times their unit. Scaling the unit instead saves shifting the middle two. */
 INLINE void scale_fields(words fields, int bias, floats unit, floats (*out)[PANEL_VECTORS], int v) {
     UNROLLED for (int i = 0; i < 4; i++) {
-        out[i][v] = to_floats((ints)(fields >> 8 * i & 255) - bias) * unit;
+        const floats field = to_floats((ints)(i == 3 ? fields >> 24 : fields & 255u << 8 * i));
+        const floats worth = i % 3 ? unit * (i == 1 ? 0x1p-8f : 0x1p-16f) : unit;
+        out[i][v] = multiply_add(field, worth, unit * (float)-bias);
     }
 }
 

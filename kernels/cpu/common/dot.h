@@ -49,8 +49,27 @@ INLINE void dot_group(coding_traits coding, int rows, const open_chunk *chunk, i
     }
 }
 #elif defined(HAS_DOT)
+/* For one row, shifting the sum of the high nibbles takes fewer steps than shifting each. */
+INLINE void dot_nibbles(const open_chunk *chunk, int block, const uint8_t *input, words *sums) {
+    words highs[PANEL_VECTORS] = {0};
+    UNROLLED for (int plane = 0; plane < 4; plane++) {
+        EACH_CELL(1) {
+            const uint8_t *from = chunk->codes + (4 * block + plane) * PLANE_BYTES;
+            words codes = (words)load(from + v * VECTOR_BYTES);
+            PIN(codes);
+            sums[v] = dot_bytes(sums[v], codes & 0x0f0f0f0f, splat_word(input + 8 * plane));
+            highs[v] = dot_bytes(highs[v], codes & 0xf0f0f0f0, splat_word(input + 8 * plane + 4));
+        }
+    }
+    EACH_CELL(1) sums[v] += (words)((ints)highs[v] >> 4);
+}
+
 INLINE void dot_group(coding_traits coding, int rows, const open_chunk *chunk, int block, int first,
                       const uint8_t *input, words sums[][PANEL_VECTORS]) {
+    if (rows == 1 && coding.bits == 4 && !coding.has_table) {
+        dot_nibbles(chunk, block, input, sums[0]);
+        return;
+    }
     UNROLLED for (int j = first; j < first + coding.group / 4; j++) {
         words levels[PANEL_VECTORS];
         EACH_CELL(1) levels[v] = load_levels(coding, chunk, block, v, j);
