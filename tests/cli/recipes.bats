@@ -7,10 +7,12 @@ PAGE=$ROOT/man/ingot-recipes.7
 
 setup() {
     common_setup
-    # A wrapper keeps the recipes to one CPU thread.
+    # Wrappers keep the recipes to one CPU thread.
     mkdir bin
-    printf '#!/bin/sh\nexec "%s" "$@" --device cpu -t 1\n' "$BUILD_DIR/bin/ingot-run" >bin/ingot-run
-    chmod +x bin/ingot-run
+    for program in ingot-run ingot-perplexity; do
+        printf '#!/bin/sh\nexec "%s" "$@" --device cpu -t 1\n' "$BUILD_DIR/bin/$program" >"bin/$program"
+        chmod +x "bin/$program"
+    done
     export PATH=$PWD/bin:$PATH MODEL=$TOY HOME=$PWD
     head -n 2 "$ROOT/tests/data/toy.txt" >notes.txt
     printf '%s\n' 'Ruth, 30, liked it.' 'Boaz did "not".' 'Naomi wept.' >reviews.txt
@@ -73,14 +75,18 @@ assert len(rows) == 3 and all(len(name) <= 20 and 0 <= int(age) <= 120 for name,
     toy -f notes.txt -n 1 --json --prompt-cache notes.cache | jq -e '.timings.cache_n > 100'
 }
 
-@test "the recipe for GNU parallel" {
+@test "the recipes for GNU parallel" {
     command -v parallel >/dev/null || skip "no GNU parallel"
     recipe 'Shard with GNU parallel'
     whole_batch | cmp - answers.jsonl
+    recipe 'Measure perplexity with GNU parallel'
+    ingot-perplexity "$TOY" -f notes.txt -c 32 | cmp - out
 }
 
-@test "the recipe for Open MPI" {
+@test "the recipes for Open MPI" {
     need_open_mpi
     recipe 'Shard with Open MPI or Slurm'
     whole_batch | cmp - answers.jsonl
+    recipe 'Measure perplexity with Open MPI'
+    ingot-perplexity "$TOY" -f notes.txt -c 32 | cmp - out
 }

@@ -160,12 +160,12 @@ def schema_records(count):
 
 
 def schemas():
-    lines = run("--batch", write("schemas.jsonl", schema_records(20)), "-c", "1024", "-t", "1")
+    lines = run("--batch", write("schemas.jsonl", schema_records(20)), "-c", "1024")
     answers = [json.loads(line) for line in lines.stdout.splitlines()]
     assert len(answers) == 200
     for answer in answers:
         schema = list(SCHEMAS.values())[answer["id"] - 1]
-        assert answer["finish_reason"] == "stop", answer
+        assert answer["finish_reason"] == "stop", answer["text"][:200]
         checker = jsonschema.Draft202012Validator(schema, format_checker=jsonschema.FormatChecker())
         checker.validate(json.loads(answer["text"]))
     return f"200 valid, {len({answer['text'] for answer in answers})} of them distinct"
@@ -183,7 +183,7 @@ def schema_cost(sequences, count):
         twins = ({"prompt": a["prompt"], "n": n + 1} for a, n in zip(records, lengths, strict=True))
         free.append(rate(*common, write("free.jsonl", twins), "--ignore-eos")[0])
     loss = 1 - max(bound) / max(free)
-    summary = f"{max(bound):.0f} against {max(free):.0f} tokens a second, {loss:.1%} slower"
+    summary = f"{max(bound):.0f} against {max(free):.0f} tokens a second, {-loss:+.1%}"
     assert loss <= 0.1, summary
     return summary
 

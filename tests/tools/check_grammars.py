@@ -131,7 +131,7 @@ ERRORS = [
     ("schema", {"oneOf": [{"type": "number"}, SMALL]}, "'oneOf'"),
     ("schema", {"oneOf": [{"const": 1}, {"const": 1.0}]}, "'oneOf'"),
     ("schema", {"$ref": "other.json"}, "not a pointer into this schema"),
-    ("schema", {"$ref": "#"}, "left-recursive"),
+    ("schema", {"$ref": "#"}, "no text can match"),
     ("schema", {"$ref": "#", "type": "null"}, "nests over"),
     ("schema", {"type": "integer", "minimum": 1.2, "maximum": 1.8}, "no text can match"),
 ]
@@ -186,6 +186,15 @@ def check_schemas(model: str, walks: int) -> None:
         validator = Draft202012Validator(schema, format_checker=formats)
         for text in outputs + [t for t, m in zip(job["texts"], result["matches"]) if m]:
             assert validator.is_valid(json.loads(text)), (schema, text)
+    # Recursion ends after 32 rounds, also where it passes through two definitions.
+    lists = {
+        name: {"type": "array", "items": {"$ref": f"#/$defs/{to}"}} for name, to in ("ab", "ba")
+    }
+    nested = {
+        "schema": json.dumps({"$defs": lists, "$ref": "#/$defs/a"}),
+        "texts": ["[" * depth + "]" * depth for depth in (66, 67)],
+    }
+    assert run(model, [nested])[0]["matches"] == [True, False]
     print(f"{finished} of {walks * len(jobs)} walks under {len(jobs)} schemas end; all are valid")
 
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_WORK = 1 << 21, LONGEST_INDENT = 20 };
+enum { MAX_WORK = 1 << 21, LONGEST_INDENT = 20, MAX_ROUNDS = 32 };
 
 grammar_id schema_constant(schema_compiler *compiler, const json_t *value) {
     /* The fewest digits that keep the value, so that 0.1 is not 0.10000000000000001. */
@@ -88,14 +88,53 @@ static grammar_id compile_types(schema_compiler *compiler, const json_t *schema,
     return result;
 }
 
-static grammar_id compile_reference(schema_compiler *compiler, const json_t *reference) {
-    json_t *target = schema_resolve(compiler, reference);
-    const grammar_id rule = grammar_rule(compiler->network, schema_text(reference));
-    if (grammar_is_defined(compiler->network, rule)) return rule;
-    /* Defined for now, so that a reference from inside does not compile it again. */
-    grammar_define(compiler->network, rule, GRAMMAR_NOTHING);
-    grammar_define(compiler->network, rule, schema_compile(compiler, target));
+static grammar_id rule_of(schema_compiler *compiler, ingot_text reference, int round) {
+    ingot_bytes name = {0};
+    const char mark = (char)round;
+    ingot_error error;
+    const grammar_id rule =
+        ingot_bytes_append(&name, &mark, 1, &error) &&
+                ingot_bytes_append(&name, reference.data, reference.size, &error)
+            ? grammar_rule(compiler->network, (ingot_text){name.data, name.size})
+            : grammar_fail(compiler->network, "out of memory");
+    ingot_bytes_free(&name);
     return rule;
+}
+
+/* Recursion is unrolled to a bound, since a small model may otherwise nest for ever. A reference
+ * that leads back into itself stands for a copy that the next round compiles. */
+static grammar_id compile_reference(schema_compiler *compiler, const json_t *reference) {
+    grammar_network *network = compiler->network;
+    const ingot_text name = schema_text(reference);
+    json_t *target = schema_resolve(compiler, reference);
+    if (json_object_getn(compiler->open_references, name.data, name.size)) {
+        if (compiler->round == MAX_ROUNDS) return GRAMMAR_NOTHING;
+        if (json_array_append_new(compiler->next_round, json_deep_copy(reference))) {
+            grammar_fail(network, "out of memory");
+        }
+        return rule_of(compiler, name, compiler->round + 1);
+    }
+    const grammar_id rule = rule_of(compiler, name, compiler->round);
+    if (grammar_is_defined(network, rule)) return rule;
+    if (json_object_setn_new_nocheck(compiler->open_references, name.data, name.size,
+                                     json_true())) {
+        return grammar_fail(network, "out of memory");
+    }
+    grammar_define(network, rule, schema_compile(compiler, target));
+    json_object_deln(compiler->open_references, name.data, name.size);
+    return rule;
+}
+
+static void compile_later_rounds(schema_compiler *compiler) {
+    while (json_array_size(compiler->next_round)) {
+        json_t *references = compiler->next_round;
+        compiler->next_round = json_array();
+        compiler->round++;
+        for (size_t i = 0; i < json_array_size(references); i++) {
+            compile_reference(compiler, json_array_get(references, i));
+        }
+        json_decref(references);
+    }
 }
 
 static size_t count_constraints(json_t *schema) {
@@ -198,9 +237,16 @@ grammar_id grammar_read_schema(grammar_network *network, ingot_text schema) {
     json_t *root = json_loadb(schema.size ? schema.data + reader.at : "", schema.size - reader.at,
                               JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, &fault);
     if (!root) return grammar_fail(network, "line %d: %s", fault.line, fault.text);
-    schema_compiler compiler = {.network = network, .root = root, .work_left = MAX_WORK};
+    schema_compiler compiler = {.network = network,
+                                .root = root,
+                                .work_left = MAX_WORK,
+                                .open_references = json_object(),
+                                .next_round = json_array()};
     add_common_rules(&compiler);
     const grammar_id result = schema_compile(&compiler, root);
+    compile_later_rounds(&compiler);
+    json_decref(compiler.open_references);
+    json_decref(compiler.next_round);
     json_decref(root);
     return result;
 }

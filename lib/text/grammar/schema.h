@@ -21,6 +21,9 @@ typedef struct {
     json_t *root;
     int depth, proof_depth;
     size_t work_left;
+    int round; /* how many times references have led back into themselves on the way here */
+    json_t *open_references; /* as keys: those being compiled */
+    json_t *next_round;      /* an array of those that led back in this round */
     grammar_id space, comma, colon, character, any_value;
 } schema_compiler;
 
