@@ -193,7 +193,7 @@ def schema_speed():
 
 
 def schema_batch_speed():
-    return schema_cost(16, 6)
+    return schema_cost(16, 2)
 
 
 def draft_speed():
