@@ -2,25 +2,18 @@
 #include "cpu/common/dot.h"
 #include "cpu/common/finish.h"
 
-INLINE floats add_product(float_kind kind, floats weights, floats input, floats sums) {
-#ifdef HAS_SHORT_DOT
-    if (kind == SHORT_PAIRS) {
-        words exact = dot_shorts((words)sums, (words)weights, (words)input);
-        PIN(exact);
-        return (floats)exact;
+INLINE void store_sums(const float_product *product, int rows, int first,
+                       floats totals[][PANEL_VECTORS]) {
+    const size_t stride = product->sum_stride;
+    float *sums = product->sums + first * stride;
+    const bool accumulate = product->accumulate;
+    UNROLLED for (int row = 0; row < rows; row++) {
+        UNROLLED for (int v = 0; v < PANEL_VECTORS; v++) {
+            float *to = sums + v * LANES;
+            store(to, accumulate ? totals[row][v] + load(to) : totals[row][v]);
+        }
+        if (row + 1 < rows) sums += stride;
     }
-#endif
-    (void)kind;
-    return multiply_add(weights, input, sums);
-}
-
-INLINE void scale_totals(int rows, const float_product *product, int first,
-                         floats totals[][PANEL_VECTORS]) {
-    EACH_CELL(rows) {
-        totals[row][v] = to_floats((ints)totals[row][v]) * product->row_scales[first + row];
-    }
-    if (product->lane_scales)
-        EACH_CELL(rows) totals[row][v] *= load(product->lane_scales + v * LANES);
 }
 
 INLINE void float_tile(float_kind kind, int rows, const float_product *product, int first) {
@@ -28,7 +21,8 @@ INLINE void float_tile(float_kind kind, int rows, const float_product *product, 
     const float *input = product->input + first * FLOAT_STRIDE;
     const uint8_t *weights = product->weights;
     floats totals[FLOAT_TILE_ROWS][PANEL_VECTORS];
-    EACH_CELL(rows) totals[row][v] = splat(0);
+    words exact[FLOAT_TILE_ROWS][PANEL_VECTORS];
+    EACH_CELL(rows) totals[row][v] = splat(0), exact[row][v] = (words){0};
     for (int k = 0; k < product->depth; k++, weights += product->weight_stride) {
         floats column[PANEL_VECTORS];
         EACH_CELL(1) {
@@ -37,16 +31,23 @@ INLINE void float_tile(float_kind kind, int rows, const float_product *product, 
                 fetch_far(weights + v * vector_bytes, product->ahead);
         }
         EACH_CELL(rows) {
-            floats x = (floats)splat_word(input + row * FLOAT_STRIDE + k);
-            totals[row][v] = add_product(kind, column[v], x, totals[row][v]);
+            const float *x = input + row * FLOAT_STRIDE + k;
+#ifdef HAS_SHORT_DOT
+            if (kind == SHORT_PAIRS) {
+                exact[row][v] = dot_shorts(exact[row][v], (words)column[v], splat_word(x));
+                continue;
+            }
+#endif
+            totals[row][v] = multiply_add(column[v], splat(*x), totals[row][v]);
         }
     }
-    if (kind == SHORT_PAIRS) scale_totals(rows, product, first, totals);
-    float *sums = product->sums + first * product->sum_stride;
-    const size_t stride = product->sum_stride;
-    if (product->accumulate)
-        EACH_CELL(rows) totals[row][v] += load(sums + row * stride + v * LANES);
-    EACH_CELL(rows) store(sums + row * stride + v * LANES, totals[row][v]);
+    if (kind == SHORT_PAIRS) {
+        EACH_CELL(rows)
+        totals[row][v] = to_floats((ints)exact[row][v]) * product->row_scales[first + row];
+        if (product->lane_scales)
+            EACH_CELL(rows) totals[row][v] *= load(product->lane_scales + v * LANES);
+    }
+    store_sums(product, rows, first, totals);
 }
 
 INLINE void float_tiles(float_kind kind, const float_product *product) {
