@@ -71,7 +71,16 @@ static bool read_properties(const vulkan_api *vk, vulkan_adapter *self, extensio
     self->wave = self->chooses_wave
                      ? MAX_OF(v13.minSubgroupSize, MIN_OF(v13.maxSubgroupSize, PREFERRED_WAVE))
                      : v11.subgroupSize;
-    const VkPhysicalDeviceLimits *limits = &self->properties.limits;
+    VkPhysicalDeviceLimits *limits = &self->properties.limits;
+    /* A pipeline that asks for a size may have only so many subgroups. */
+    while (self->chooses_wave && self->wave < v13.maxSubgroupSize &&
+           self->wave * v13.maxComputeWorkgroupSubgroups < GROUP_THREADS_NEEDED) {
+        self->wave *= 2;
+    }
+    if (self->chooses_wave) {
+        limits->maxComputeWorkGroupInvocations = MIN_OF(
+            limits->maxComputeWorkGroupInvocations, self->wave * v13.maxComputeWorkgroupSubgroups);
+    }
     return self->wave >= 4 && self->wave <= 64 &&
            v11.subgroupSupportedOperations & VK_SUBGROUP_FEATURE_SHUFFLE_BIT &&
            limits->maxComputeWorkGroupInvocations >= GROUP_THREADS_NEEDED &&
@@ -227,7 +236,8 @@ VkResult vulkan_connect(const vulkan_adapter *adapter, VkDevice *handle) {
     if (adapter->matrix_side) {
         extensions[extension_count++] = VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME;
         link_after(&chain.v10, &matrices);
-        chain.v12.shaderFloat16 = chain.v12.vulkanMemoryModel = VK_TRUE;
+        chain.v12.shaderFloat16 = VK_TRUE;
+        chain.v12.vulkanMemoryModel = chain.v12.vulkanMemoryModelDeviceScope = VK_TRUE;
     }
 #endif
     const float priority = 1;

@@ -47,13 +47,47 @@ static bool read_switches(vulkan_device *self, ingot_error *error) {
     return true;
 }
 
+static vulkan_context contexts[INGOT_MAX_DEVICES];
+static pthread_mutex_t contexts_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void end_context(vulkan_device *self) {
+    if (self->handle) {
+        vulkan_stop_pipelines(self);
+        self->vk->DestroyDevice(self->handle, NULL);
+    }
+    pthread_mutex_destroy(&self->context->lock);
+}
+
+static bool start_context(vulkan_device *self, ingot_error *error) {
+    vulkan_context *context = self->context;
+    *context = (vulkan_context){.lock = PTHREAD_MUTEX_INITIALIZER};
+    if (vulkan_check(self, vulkan_connect(&self->adapter, &context->handle), "starting", error)) {
+        self->handle = context->handle;
+        self->vk->GetDeviceQueue(self->handle, self->adapter.queue_family, 0, &context->queue);
+        if (vulkan_start_pipelines(self, error)) return true;
+    }
+    end_context(self);
+    return false;
+}
+
+static bool join_context(vulkan_device *self, int index, ingot_error *error) {
+    pthread_mutex_lock(&contexts_lock);
+    self->context = &contexts[index];
+    const bool ok = self->context->users || start_context(self, error);
+    self->context->users += ok;
+    self->handle = ok ? self->context->handle : NULL;
+    pthread_mutex_unlock(&contexts_lock);
+    return ok;
+}
+
 static void close_device(device *base) {
     vulkan_device *self = (vulkan_device *)base;
     if (self->handle) {
-        self->vk->DeviceWaitIdle(self->handle);
-        vulkan_stop_pipelines(self);
+        if (self->grids) vulkan_release(base, self->grids);
         vulkan_stop_queue(self);
-        self->vk->DestroyDevice(self->handle, NULL);
+        pthread_mutex_lock(&contexts_lock);
+        if (!--self->context->users) end_context(self);
+        pthread_mutex_unlock(&contexts_lock);
     }
     free(self);
 }
@@ -73,8 +107,8 @@ static device *open_device(int index, int threads, ingot_error *error) {
     self->vk = vulkan_api_get();
     self->adapter = *adapter;
     if (read_switches(self, error) &&
-        vulkan_check(self, vulkan_connect(&self->adapter, &self->handle), "starting", error) &&
-        vulkan_start_queue(self, error) && vulkan_start_pipelines(self, error)) {
+        join_context(self, index, error) &&
+        vulkan_start_queue(self, error) && vulkan_upload_grids(self, error)) {
         return &self->gpu.base;
     }
     close_device(&self->gpu.base);

@@ -2,6 +2,8 @@
 #ifndef INGOT_VULKAN_DRIVER_H
 #define INGOT_VULKAN_DRIVER_H
 
+#include <pthread.h>
+
 #include "gpu/gpu.h"
 #include "vulkan/adapter.h"
 
@@ -36,16 +38,31 @@ typedef struct {
 
 typedef struct pipeline_entry pipeline_entry;
 
+/* What all of a process's models on one adapter share: a VkDevice takes a fifth of a second to make,
+ * and its pipelines take longer. */
+typedef struct {
+    int users;
+    VkDevice handle;
+    pthread_mutex_t lock; /* of all that follows */
+    VkQueue queue;
+    VkPipelineLayout layout;
+    VkPipelineCache cache;
+    size_t saved_cache_bytes;
+    pipeline_entry *pipelines;
+    size_t pipeline_count, pipeline_capacity;
+    bool has_unsaved;
+} vulkan_context;
+
 typedef struct {
     gpu_device gpu;
     const vulkan_api *vk;
     vulkan_adapter adapter;
-    VkDevice handle;
+    vulkan_context *context;
+    VkDevice handle; /* the context's */
     bool is_serial; /* each op is submitted alone, and awaited */
 
     memory_block *slabs[PLACE_COUNT]; /* from which small buffers are being cut */
 
-    VkQueue queue;
     VkCommandPool pool;
     VkSemaphore timeline;
     uint64_t submitted, finished; /* serial numbers of submissions, from 1 */
@@ -55,11 +72,6 @@ typedef struct {
     ingot_error loss;
 
     device_buffer *grids; /* see kernels/vulkan/grids.h */
-    VkPipelineLayout layout;
-    VkPipelineCache cache;
-    size_t saved_cache_bytes;
-    pipeline_entry *pipelines;
-    size_t pipeline_count, pipeline_capacity;
 } vulkan_device;
 
 /* queue.c. Once the device is lost, all that needs the queue fails with the same message. */
@@ -104,7 +116,8 @@ typedef struct {
     bool is_portable;
 } vulkan_pipeline;
 
-/* Call stop either way. */
+bool vulkan_upload_grids(vulkan_device *self, ingot_error *error);
+/* For the context. Call stop either way. */
 bool vulkan_start_pipelines(vulkan_device *self, ingot_error *error);
 void vulkan_stop_pipelines(vulkan_device *self);
 /* Compiles the dispatch's kernel, the first time that it is asked for. */

@@ -77,10 +77,10 @@ static VkResult load_cache(vulkan_device *self) {
         const cache_header expected = header_for(data, size);
         if (!memcmp(&expected, file.data, sizeof expected)) {
             info.pInitialData = data;
-            info.initialDataSize = self->saved_cache_bytes = size;
+            info.initialDataSize = self->context->saved_cache_bytes = size;
         }
     }
-    const VkResult result = self->vk->CreatePipelineCache(self->handle, &info, NULL, &self->cache);
+    const VkResult result = self->vk->CreatePipelineCache(self->handle, &info, NULL, &self->context->cache);
     ingot_bytes_free(&file);
     return result;
 }
@@ -99,21 +99,28 @@ static void write_cache(const vulkan_device *self, const void *data, size_t size
     }
 }
 
-void vulkan_save_pipelines(vulkan_device *self) {
+static void save(vulkan_device *self) {
     size_t size;
-    if (self->vk->GetPipelineCacheData(self->handle, self->cache, &size, NULL) ||
-        size <= self->saved_cache_bytes) {
+    if (self->vk->GetPipelineCacheData(self->handle, self->context->cache, &size, NULL) ||
+        size <= self->context->saved_cache_bytes) {
         return;
     }
-    self->saved_cache_bytes = size;
+    self->context->saved_cache_bytes = size;
     void *data = malloc(size);
-    if (data && !self->vk->GetPipelineCacheData(self->handle, self->cache, &size, data)) {
+    if (data && !self->vk->GetPipelineCacheData(self->handle, self->context->cache, &size, data)) {
         write_cache(self, data, size);
     }
     free(data);
 }
 
-static bool upload_grids(vulkan_device *self, ingot_error *error) {
+void vulkan_save_pipelines(vulkan_device *self) {
+    pthread_mutex_lock(&self->context->lock);
+    if (self->context->has_unsaved) save(self);
+    self->context->has_unsaved = false;
+    pthread_mutex_unlock(&self->context->lock);
+}
+
+bool vulkan_upload_grids(vulkan_device *self, ingot_error *error) {
     uint32_t words[GRID_WORDS];
 #define X(name, at) memcpy(words + (at), name, sizeof(name));
     GRIDS(X)
@@ -127,19 +134,18 @@ bool vulkan_start_pipelines(vulkan_device *self, ingot_error *error) {
     const VkPipelineLayoutCreateInfo info = {STYPE(PIPELINE_LAYOUT_CREATE_INFO),
                                              .pushConstantRangeCount = 1,
                                              .pPushConstantRanges = &range};
-    VkResult result = self->vk->CreatePipelineLayout(self->handle, &info, NULL, &self->layout);
+    VkResult result = self->vk->CreatePipelineLayout(self->handle, &info, NULL, &self->context->layout);
     if (!result) result = load_cache(self);
-    return vulkan_check(self, result, "starting", error) && upload_grids(self, error);
+    return vulkan_check(self, result, "starting", error);
 }
 
 void vulkan_stop_pipelines(vulkan_device *self) {
-    if (self->grids) vulkan_release(&self->gpu.base, self->grids);
-    for (size_t i = 0; i < self->pipeline_count; i++) {
-        self->vk->DestroyPipeline(self->handle, self->pipelines[i].handle, NULL);
+    for (size_t i = 0; i < self->context->pipeline_count; i++) {
+        self->vk->DestroyPipeline(self->handle, self->context->pipelines[i].handle, NULL);
     }
-    free(self->pipelines);
-    self->vk->DestroyPipelineCache(self->handle, self->cache, NULL);
-    self->vk->DestroyPipelineLayout(self->handle, self->layout, NULL);
+    free(self->context->pipelines);
+    self->vk->DestroyPipelineCache(self->handle, self->context->cache, NULL);
+    self->vk->DestroyPipelineLayout(self->handle, self->context->layout, NULL);
 }
 
 static VkResult compile(vulkan_device *self, pipeline_entry *entry) {
@@ -165,11 +171,31 @@ static VkResult compile(vulkan_device *self, pipeline_entry *entry) {
                   .flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT,
                   .stage = VK_SHADER_STAGE_COMPUTE_BIT, .module = module, .pName = "main",
                   .pSpecializationInfo = &values},
-        .layout = self->layout};
-    result = self->vk->CreateComputePipelines(self->handle, self->cache, 1, &info, NULL,
+        .layout = self->context->layout};
+    result = self->vk->CreateComputePipelines(self->handle, self->context->cache, 1, &info, NULL,
                                               &entry->handle);
     self->vk->DestroyShaderModule(self->handle, module, NULL);
     return result;
+}
+
+static VkPipeline pipeline_for(vulkan_device *self, const shader *source, constants values,
+                               ingot_error *error) {
+    vulkan_context *context = self->context;
+    for (size_t i = 0; i < context->pipeline_count; i++) {
+        const pipeline_entry *known = &context->pipelines[i];
+        if (known->source == source && !memcmp(&known->values, &values, sizeof values)) {
+            return known->handle;
+        }
+    }
+    pipeline_entry entry = {source, values, NULL};
+    if (!memory_reserve(&context->pipelines, &context->pipeline_capacity,
+                        context->pipeline_count + 1, sizeof entry, error) ||
+        !vulkan_check(self, compile(self, &entry), source->name, error)) {
+        return NULL;
+    }
+    context->pipelines[context->pipeline_count++] = entry;
+    context->has_unsaved = true;
+    return entry.handle;
 }
 
 bool vulkan_find_pipeline(vulkan_device *self, const gpu_dispatch *dispatch,
@@ -183,19 +209,8 @@ bool vulkan_find_pipeline(vulkan_device *self, const gpu_dispatch *dispatch,
     const constants values = {dispatch->threads,         self->adapter.wave,
                               MAX_OF(dispatch->type, 0), dispatch->variant,
                               dispatch->shared_bytes, self->adapter.matrix_side, dispatch->threads};
-    size_t at = 0;
-    while (at < self->pipeline_count && (self->pipelines[at].source != source ||
-                                         memcmp(&self->pipelines[at].values, &values, sizeof values))) {
-        at++;
-    }
-    if (at == self->pipeline_count) {
-        pipeline_entry entry = {source, values, NULL};
-        if (!memory_reserve(&self->pipelines, &self->pipeline_capacity, at + 1, sizeof entry, error) ||
-            !vulkan_check(self, compile(self, &entry), source->name, error)) {
-            return false;
-        }
-        self->pipelines[self->pipeline_count++] = entry;
-    }
-    *pipeline = (vulkan_pipeline){self->pipelines[at].handle, source->is_portable};
-    return true;
+    pthread_mutex_lock(&self->context->lock);
+    *pipeline = (vulkan_pipeline){pipeline_for(self, source, values, error), source->is_portable};
+    pthread_mutex_unlock(&self->context->lock);
+    return pipeline->handle != NULL;
 }

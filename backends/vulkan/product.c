@@ -78,14 +78,14 @@ static void shape_spans(const gpu_lowering *lowering, const product *job, produc
     const uint wanted_groups = adapter->processors * 7 / 8;
 
     uint shift = job->parts[1].matrix ? 4 : 3;
-    while (1U << shift < GROUP_THREADS && all_slots >> (shift + 1) >= wanted_groups &&
-           1U << shift < slots)
+    while (1U << shift < MIN_OF(slots, GROUP_THREADS) && all_slots >> (shift + 1) >= wanted_groups) {
         shift++;
-    const uint most_threads =
-        tokens > 1 || adapter->is_unified || all_slots >> shift > (uint)adapter->processors
-            ? GROUP_THREADS
-            : MIN_OF(adapter->properties.limits.maxComputeWorkGroupInvocations, 2 * GROUP_THREADS);
-    const uint threads = MAX_OF(MIN_OF(power_above(spans) << shift, most_threads), GROUP_THREADS);
+    }
+    /* A group that has a processor to itself needs more threads to keep its memory busy. */
+    const bool is_wide = tokens == 1 && !adapter->is_unified && spans << shift > GROUP_THREADS &&
+                         all_slots >> shift <= (uint)adapter->processors &&
+                         adapter->properties.limits.maxComputeWorkGroupInvocations >= 2 * GROUP_THREADS;
+    const uint threads = is_wide ? 2 * GROUP_THREADS : GROUP_THREADS;
 
     const bool is_float = ingot_type_describe(matrix->type)->block_weights == 1;
     const uint planes = is_float ? 4 : 1 + job->is_fine;

@@ -77,7 +77,6 @@ bool vulkan_new_commands(vulkan_device *self, VkCommandBuffer *commands, ingot_e
 }
 
 bool vulkan_start_queue(vulkan_device *self, ingot_error *error) {
-    self->vk->GetDeviceQueue(self->handle, self->adapter.queue_family, 0, &self->queue);
     const VkCommandPoolCreateInfo pool = {STYPE(COMMAND_POOL_CREATE_INFO),
                                           .flags = VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
                                           .queueFamilyIndex = self->adapter.queue_family};
@@ -92,6 +91,9 @@ bool vulkan_start_queue(vulkan_device *self, ingot_error *error) {
 }
 
 void vulkan_stop_queue(vulkan_device *self) {
+    pthread_mutex_lock(&self->context->lock);
+    self->vk->QueueWaitIdle(self->context->queue);
+    pthread_mutex_unlock(&self->context->lock);
     for (size_t i = 0; i < COUNT_OF(self->lanes); i++) {
         if (self->lanes[i].staging) vulkan_release(&self->gpu.base, &self->lanes[i].staging->base.base);
     }
@@ -147,9 +149,10 @@ bool vulkan_submit(vulkan_device *self, VkCommandBuffer commands, ingot_error *e
     const VkSubmitInfo info = {STYPE(SUBMIT_INFO), .pNext = &values, .commandBufferCount = count,
                                .pCommandBuffers = list, .signalSemaphoreCount = 1,
                                .pSignalSemaphores = &self->timeline};
-    if (!vulkan_check(self, self->vk->QueueSubmit(self->queue, 1, &info, NULL), "submitting", error)) {
-        return false;
-    }
+    pthread_mutex_lock(&self->context->lock);
+    const VkResult result = self->vk->QueueSubmit(self->context->queue, 1, &info, NULL);
+    pthread_mutex_unlock(&self->context->lock);
+    if (!vulkan_check(self, result, "submitting", error)) return false;
     self->submitted = serial;
     if (list[0] == lane->commands) {
         lane->serial = serial;

@@ -59,7 +59,7 @@ typedef struct {
 static void dispatch_grid(vulkan_device *self, VkCommandBuffer commands, const unsigned groups[3],
                           push_constants *push, int axis, unsigned counts[3]) {
     if (axis == 3) {
-        self->vk->CmdPushConstants(commands, self->layout, VK_SHADER_STAGE_COMPUTE_BIT, 0,
+        self->vk->CmdPushConstants(commands, self->context->layout, VK_SHADER_STAGE_COMPUTE_BIT, 0,
                                    sizeof *push, push);
         self->vk->CmdDispatch(commands, counts[0], counts[1], counts[2]);
         return;
@@ -152,14 +152,13 @@ void *vulkan_record(gpu_device *base, const gpu_dispatch *dispatches, size_t cou
     plan->parts = memory_new(count, sizeof *plan->parts, error);
     bool ok = plan->parts && upload_arguments(self, plan, dispatches, count, error);
     if (ok) cut(self, plan, dispatches, count);
-    const size_t known_pipelines = self->pipeline_count;
     gpu_address arguments = ok ? plan->arguments->base.address : 0;
     for (size_t i = 0; ok && i < plan->part_count; i++) {
         const gpu_dispatch *end =
             i + 1 < plan->part_count ? plan->parts[i + 1].first : dispatches + count;
         ok = record_part(self, &plan->parts[i], end, &arguments, error);
     }
-    if (self->pipeline_count > known_pipelines) vulkan_save_pipelines(self);
+    vulkan_save_pipelines(self);
     if (ok) return plan;
     vulkan_forget(base, plan);
     return NULL;

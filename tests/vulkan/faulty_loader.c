@@ -101,6 +101,11 @@ static VkResult CreateDevice(VkPhysicalDevice adapter, const VkDeviceCreateInfo 
     if (getenv("VULKAN_FAULTS")) {
         if (strcmp(*info.ppEnabledExtensionNames++, VK_EXT_DEVICE_FAULT_EXTENSION_NAME)) abort();
         info.enabledExtensionCount--;
+        VkBaseOutStructure *link = (VkBaseOutStructure *)info.pNext;
+        while (link->pNext->sType != VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FAULT_FEATURES_EXT) {
+            link = link->pNext;
+        }
+        link->pNext = link->pNext->pNext;
     }
     VkResult result = injected("CreateDevice", 1);
     if (!result) result = real_CreateDevice(adapter, &info, allocator, device);
