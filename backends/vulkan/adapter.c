@@ -170,21 +170,20 @@ static bool examine(const vulkan_api *vk, VkPhysicalDevice handle, vulkan_adapte
     vk->GetPhysicalDeviceProperties2(handle, &basics);
     if (basics.properties.apiVersion < VK_API_VERSION_1_3) return false;
     const VkPhysicalDeviceType kind = basics.properties.deviceType;
-    *self = (vulkan_adapter){
-        handle,
-        {.is_gpu = true, .is_software = kind == VK_PHYSICAL_DEVICE_TYPE_CPU},
-        basics.properties,
-        .is_unified =
-            kind == VK_PHYSICAL_DEVICE_TYPE_CPU || kind == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU};
+    *self = (vulkan_adapter){handle,
+                             {.is_gpu = true, .is_software = kind == VK_PHYSICAL_DEVICE_TYPE_CPU},
+                             basics.properties,
+                             .is_unified = kind == VK_PHYSICAL_DEVICE_TYPE_CPU ||
+                                           kind == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU};
 
     extension_list extensions = {0};
     if (vk->EnumerateDeviceExtensionProperties(handle, NULL, &extensions.count, NULL)) return false;
     extensions.items = calloc(extensions.count + 1, sizeof *extensions.items);
-    const bool ok =
-        extensions.items &&
-        !vk->EnumerateDeviceExtensionProperties(handle, NULL, &extensions.count, extensions.items) &&
-        read_properties(vk, self, extensions) && read_features(vk, self, extensions) &&
-        find_queue(vk, self);
+    const bool ok = extensions.items &&
+                    !vk->EnumerateDeviceExtensionProperties(handle, NULL, &extensions.count,
+                                                            extensions.items) &&
+                    read_properties(vk, self, extensions) && read_features(vk, self, extensions) &&
+                    find_queue(vk, self);
     if (ok) read_memory(vk, self, extensions);
     free(extensions.items);
     snprintf(self->info.description, sizeof self->info.description, "%.80s, subgroups of %u%s",
@@ -244,8 +243,10 @@ VkResult vulkan_connect(const vulkan_adapter *adapter, VkDevice *handle) {
     const VkDeviceQueueCreateInfo queue = {STYPE(DEVICE_QUEUE_CREATE_INFO),
                                            .queueFamilyIndex = adapter->queue_family,
                                            .queueCount = 1, .pQueuePriorities = &priority};
-    const VkDeviceCreateInfo info = {STYPE(DEVICE_CREATE_INFO), .pNext = &chain.v10,
-                                     .queueCreateInfoCount = 1, .pQueueCreateInfos = &queue,
+    const VkDeviceCreateInfo info = {STYPE(DEVICE_CREATE_INFO),
+                                     .pNext = &chain.v10,
+                                     .queueCreateInfoCount = 1,
+                                     .pQueueCreateInfos = &queue,
                                      .enabledExtensionCount = extension_count,
                                      .ppEnabledExtensionNames = extensions};
     return vulkan_api_get()->CreateDevice(adapter->handle, &info, NULL, handle);

@@ -17,7 +17,8 @@ typedef struct {
     bool chooses_wave; /* a pipeline must ask for `wave`, or the driver takes another size */
     bool is_unified;   /* its memory is the host's */
     bool reports_faults;
-    /* The side of its square cooperative matrices, F16 × F16 + F32; 0 if it or the build has none */
+    /* The side of its square cooperative matrices, F16 × F16 + F32; 0 if it or the build has none
+     */
     unsigned matrix_side;
 } vulkan_adapter;
 

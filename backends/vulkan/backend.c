@@ -102,12 +102,13 @@ static device *open_device(int index, int threads, ingot_error *error) {
     vulkan_device *self = memory_new(1, sizeof *self, error);
     if (!self) return NULL;
     const vulkan_adapter *adapter = &adapters[index];
-    self->gpu = (gpu_device){{&vulkan_backend, adapter->info}, &driver,
-                             .processors = adapter->processors, .wave = (int)adapter->wave};
+    self->gpu = (gpu_device){{&vulkan_backend, adapter->info},
+                             &driver,
+                             .processors = adapter->processors,
+                             .wave = (int)adapter->wave};
     self->vk = vulkan_api_get();
     self->adapter = *adapter;
-    if (read_switches(self, error) &&
-        join_context(self, index, error) &&
+    if (read_switches(self, error) && join_context(self, index, error) &&
         vulkan_start_queue(self, error) && vulkan_upload_grids(self, error)) {
         return &self->gpu.base;
     }

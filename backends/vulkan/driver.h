@@ -38,8 +38,8 @@ typedef struct {
 
 typedef struct pipeline_entry pipeline_entry;
 
-/* What all of a process's models on one adapter share: a VkDevice takes a fifth of a second to make,
- * and its pipelines take longer. */
+/* What all of a process's models on one adapter share: a VkDevice takes a fifth of a second to
+ * make, and its pipelines take longer. */
 typedef struct {
     int users;
     VkDevice handle;
@@ -59,7 +59,7 @@ typedef struct {
     vulkan_adapter adapter;
     vulkan_context *context;
     VkDevice handle; /* the context's */
-    bool is_serial; /* each op is submitted alone, and awaited */
+    bool is_serial;  /* each op is submitted alone, and awaited */
 
     memory_block *slabs[PLACE_COUNT]; /* from which small buffers are being cut */
 

@@ -24,15 +24,21 @@ void vulkan_lower_matmul(gpu_lowering *lowering) {
     const matmul_op *matmul = &node->matmul;
     const uint tokens = gpu_max_rows(lowering, node->out);
     const bool uses_tiles = vulkan_uses_tiles(lowering, tokens);
-    product job = {BY_HEAD, matmul->parts[0].matrix->count, tokens,
+    product job = {BY_HEAD,
+                   matmul->parts[0].matrix->count,
+                   tokens,
                    gpu_row_count(lowering, node->out),
                    .input = input_of(lowering, matmul, uses_tiles || tokens == 1),
-                   .is_fine = matmul->fine_input, .act = matmul->act, .softcap = matmul->softcap,
+                   .is_fine = matmul->fine_input,
+                   .act = matmul->act,
+                   .softcap = matmul->softcap,
                    .result = gpu_operand(lowering, node->out),
                    .residual = gpu_operand(lowering, matmul->residual),
                    .result_stride = node->out.width,
                    .residual_stride = gpu_stride(lowering, matmul->residual)};
-    if (uses_tiles) job.input = vulkan_round_input(lowering, job.input, node->out, job.depth, matmul->parts[0].matrix->columns);
+    if (uses_tiles)
+        job.input = vulkan_round_input(lowering, job.input, node->out, job.depth,
+                                       matmul->parts[0].matrix->columns);
     if (matmul->gated) job.parts[1] = matmul_part_of(&matmul->parts[1]);
     for (int i = 0; i < (matmul->gated ? 1 : matmul->part_count); i++) {
         job.parts[0] = matmul_part_of(&matmul->parts[i]);
@@ -64,12 +70,19 @@ static void emit_by_experts(gpu_lowering *lowering, product up, product down, ui
     const operand out = lowering->node->out;
     const uint count = up.parts[0].matrix->count, used = up.used;
     const list_arguments list = {
-        up.choices, gpu_take_scratch(lowering, sizeof(uint) * count * (tokens + 1)), up.row_count,
-        up.choice_stride, tokens + 1, used};
+        up.choices,   gpu_take_scratch(lowering, sizeof(uint) * count * (tokens + 1)),
+        up.row_count, up.choice_stride,
+        tokens + 1,   used};
     const sum_arguments sum = {
         gpu_take_scratch(lowering, sizeof(float) * tokens * used * out.width),
-        up.choices + sizeof(float) * used, down.residual, down.result, up.row_count, out.width, used,
-        up.choice_stride, down.residual_stride};
+        up.choices + sizeof(float) * used,
+        down.residual,
+        down.result,
+        up.row_count,
+        out.width,
+        used,
+        up.choice_stride,
+        down.residual_stride};
     EMIT(lowering, list_pairs, list, count, 1, 1);
 
     up.mode = down.mode = BY_EXPERT;
@@ -83,7 +96,8 @@ static void emit_by_experts(gpu_lowering *lowering, product up, product down, ui
     vulkan_emit_product(lowering, up);
 
     down.input.head_stride = up.result_stride;
-    if (uses_tiles) down.input = vulkan_round_input(lowering, down.input, out, used, up.result_stride);
+    if (uses_tiles)
+        down.input = vulkan_round_input(lowering, down.input, out, used, up.result_stride);
     if (!uses_tiles) down.input.stride = up.result_stride;
     down.used = 1;
     down.result = sum.source;
@@ -103,7 +117,8 @@ void vulkan_lower_experts(gpu_lowering *lowering) {
             : gpu_take_scratch(lowering, sizeof(float) * tokens * used * hidden_width);
     product up = {.row_count = gpu_row_count(lowering, node->out),
                   .choices = gpu_operand(lowering, experts->routing),
-                  .choice_stride = gpu_stride(lowering, experts->routing), .used = used};
+                  .choice_stride = gpu_stride(lowering, experts->routing),
+                  .used = used};
     product down = up;
     up.input = (product_input){gpu_operand(lowering, experts->input),
                                .stride = gpu_stride(lowering, experts->input)};

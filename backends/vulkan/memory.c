@@ -135,8 +135,12 @@ vulkan_buffer *vulkan_allocate_in(vulkan_device *self, memory_place place, size_
         if (is_cut) self->slabs[place] = block;
     }
     uint8_t *mapped = block->mapped ? block->mapped + block->used : NULL;
-    *buffer = (vulkan_buffer){{{size, block->is_cached ? mapped : NULL}, block->address + block->used},
-                              block, block->buffer, block->used, mapped};
+    *buffer =
+        (vulkan_buffer){{{size, block->is_cached ? mapped : NULL}, block->address + block->used},
+                        block,
+                        block->buffer,
+                        block->used,
+                        mapped};
     block->used += room;
     block->users++;
     return buffer;

@@ -80,7 +80,8 @@ static VkResult load_cache(vulkan_device *self) {
             info.initialDataSize = self->context->saved_cache_bytes = size;
         }
     }
-    const VkResult result = self->vk->CreatePipelineCache(self->handle, &info, NULL, &self->context->cache);
+    const VkResult result =
+        self->vk->CreatePipelineCache(self->handle, &info, NULL, &self->context->cache);
     ingot_bytes_free(&file);
     return result;
 }
@@ -134,7 +135,8 @@ bool vulkan_start_pipelines(vulkan_device *self, ingot_error *error) {
     const VkPipelineLayoutCreateInfo info = {STYPE(PIPELINE_LAYOUT_CREATE_INFO),
                                              .pushConstantRangeCount = 1,
                                              .pPushConstantRanges = &range};
-    VkResult result = self->vk->CreatePipelineLayout(self->handle, &info, NULL, &self->context->layout);
+    VkResult result =
+        self->vk->CreatePipelineLayout(self->handle, &info, NULL, &self->context->layout);
     if (!result) result = load_cache(self);
     return vulkan_check(self, result, "starting", error);
 }
@@ -206,9 +208,9 @@ bool vulkan_find_pipeline(vulkan_device *self, const gpu_dispatch *dispatch,
         source++;
     }
     if (source == end) return FAIL(error, "this build lacks the kernel %s", dispatch->kernel);
-    const constants values = {dispatch->threads,         self->adapter.wave,
-                              MAX_OF(dispatch->type, 0), dispatch->variant,
-                              dispatch->shared_bytes, self->adapter.matrix_side, dispatch->threads};
+    const constants values = {dispatch->threads, self->adapter.wave,     MAX_OF(dispatch->type, 0),
+                              dispatch->variant, dispatch->shared_bytes, self->adapter.matrix_side,
+                              dispatch->threads};
     pthread_mutex_lock(&self->context->lock);
     *pipeline = (vulkan_pipeline){pipeline_for(self, source, values, error), source->is_portable};
     pthread_mutex_unlock(&self->context->lock);

@@ -1,7 +1,7 @@
 /* Choosing a product's kernel and the shape of its groups. */
 #include "vulkan/product.h"
 
-enum { MOST_SPAN_TOKENS = 16, LEAST_TILE_TOKENS = 9, INPUT_OVERRUN_BYTES = 2 * TILE_DEPTH };
+enum { FEW_TOKENS = 8, MOST_SPAN_TOKENS = 16, INPUT_OVERRUN_BYTES = 2 * TILE_DEPTH };
 /* The shared memory that a kernel has besides the arrays that are sized here. */
 enum { SMALL_ARRAY_BYTES = 2048 };
 
@@ -19,12 +19,12 @@ static uint shared_limit(const gpu_lowering *lowering) {
 
 bool vulkan_uses_tiles(const gpu_lowering *lowering, uint tokens) {
     const vulkan_adapter *adapter = adapter_of(lowering);
-    return adapter->matrix_side && adapter->wave >= 8 && tokens >= LEAST_TILE_TOKENS;
+    return adapter->matrix_side && adapter->wave >= 8 && tokens > FEW_TOKENS;
 }
 
 product_input vulkan_round_input(gpu_lowering *lowering, product_input input, operand rows,
                                  uint heads, uint width) {
-    /* Longer spans are whole blocks, which divide the width. */
+    /* To whole spans: those longer than 64 are one block, and blocks divide the width. */
     const uint tokens = gpu_max_rows(lowering, rows), padded = ROUND_UP(width, 64);
     const size_t vectors = (size_t)tokens * heads;
     const gpu_address halves =
@@ -65,26 +65,30 @@ static uint slots_of(const product *job) {
     return ROUND_UP(job->parts[0].matrix->rows, STRIP_ROWS) * (job->parts[1].matrix ? 2 : 1);
 }
 
-/* Every group rounds the whole input, so groups are as tall as leaves each processor some. */
+/* Every group rounds the whole input, so groups are as tall as they can be while most
+ * processors still get one. */
 static void shape_spans(const gpu_lowering *lowering, const product *job, product_shape *shape,
                         gpu_dispatch *dispatch) {
     const vulkan_adapter *adapter = adapter_of(lowering);
     const weight *matrix = job->parts[0].matrix;
     const strip_shape strips = vulkan_strips_of(matrix);
     const uint spans = strips.spans * (job->mode == BY_TOKEN ? job->used : 1);
-    const uint tokens = job->tokens == 1 ? 1 : (job->tokens <= 8 ? 8 : MOST_SPAN_TOKENS);
+    const uint most_tokens = job->tokens <= FEW_TOKENS ? FEW_TOKENS : MOST_SPAN_TOKENS;
+    const uint tokens = job->tokens == 1 ? 1 : most_tokens;
     const uint token_groups = DIVIDE_UP(job->tokens, tokens), slots = slots_of(job);
     const uint64_t all_slots = (uint64_t)(slots + job->rows_beside) * job->depth * token_groups;
     const uint wanted_groups = adapter->processors * 7 / 8;
 
     uint shift = job->parts[1].matrix ? 4 : 3;
-    while (1U << shift < MIN_OF(slots, GROUP_THREADS) && all_slots >> (shift + 1) >= wanted_groups) {
+    while (1U << shift < MIN_OF(slots, GROUP_THREADS) &&
+           all_slots >> (shift + 1) >= wanted_groups) {
         shift++;
     }
     /* A group that has a processor to itself needs more threads to keep its memory busy. */
-    const bool is_wide = tokens == 1 && !adapter->is_unified && spans << shift > GROUP_THREADS &&
-                         all_slots >> shift <= (uint)adapter->processors &&
-                         adapter->properties.limits.maxComputeWorkGroupInvocations >= 2 * GROUP_THREADS;
+    const bool is_wide =
+        tokens == 1 && !adapter->is_unified && spans << shift > GROUP_THREADS &&
+        all_slots >> shift <= (uint)adapter->processors &&
+        adapter->properties.limits.maxComputeWorkGroupInvocations >= 2 * GROUP_THREADS;
     const uint threads = is_wide ? 2 * GROUP_THREADS : GROUP_THREADS;
 
     const bool is_float = ingot_type_describe(matrix->type)->block_weights == 1;

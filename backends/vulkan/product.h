@@ -32,7 +32,7 @@ typedef struct {
     gpu_address result, residual;
     uint result_stride, residual_stride;
     uint rows_beside; /* of the other products that run at the same time */
-    bool overlaps; /* it needs nothing from the dispatch before it */
+    bool overlaps;    /* it needs nothing from the dispatch before it */
 } product;
 
 /* Whether a product of so many tokens wants its input from vulkan_round_input. */

@@ -19,10 +19,9 @@ static void append(ingot_error *error, const char *text) {
 }
 
 static void add_fault_details(vulkan_device *self) {
-    static const char *const kinds[] = {"no access",          "invalid read",
-                                        "invalid write",      "invalid execution",
-                                        "instruction",        "invalid instruction",
-                                        "faulting instruction"};
+    static const char *const kinds[] = {
+        "no access",   "invalid read",        "invalid write",       "invalid execution",
+        "instruction", "invalid instruction", "faulting instruction"};
     VkDeviceFaultAddressInfoEXT addresses[2];
     VkDeviceFaultVendorInfoEXT notes[2];
     VkDeviceFaultCountsEXT counts = {STYPE(DEVICE_FAULT_COUNTS_EXT),
@@ -30,7 +29,8 @@ static void add_fault_details(vulkan_device *self) {
                                      .vendorInfoCount = COUNT_OF(notes)};
     VkDeviceFaultInfoEXT info = {STYPE(DEVICE_FAULT_INFO_EXT), .pAddressInfos = addresses,
                                  .pVendorInfos = notes};
-    const PFN_vkGetDeviceFaultInfoEXT ask = VULKAN_EXTENSION_FUNCTION(self->vk, GetDeviceFaultInfoEXT);
+    const PFN_vkGetDeviceFaultInfoEXT ask =
+        VULKAN_EXTENSION_FUNCTION(self->vk, GetDeviceFaultInfoEXT);
     if (!ask || ask(self->handle, &counts, &info) < 0) return;
     if (*info.description) append(&self->loss, info.description);
     char text[128];
@@ -95,7 +95,8 @@ void vulkan_stop_queue(vulkan_device *self) {
     self->vk->QueueWaitIdle(self->context->queue);
     pthread_mutex_unlock(&self->context->lock);
     for (size_t i = 0; i < COUNT_OF(self->lanes); i++) {
-        if (self->lanes[i].staging) vulkan_release(&self->gpu.base, &self->lanes[i].staging->base.base);
+        if (self->lanes[i].staging)
+            vulkan_release(&self->gpu.base, &self->lanes[i].staging->base.base);
     }
     self->vk->DestroySemaphore(self->handle, self->timeline, NULL);
     self->vk->DestroyCommandPool(self->handle, self->pool, NULL);
@@ -146,9 +147,9 @@ bool vulkan_submit(vulkan_device *self, VkCommandBuffer commands, ingot_error *e
     const VkTimelineSemaphoreSubmitInfo values = {STYPE(TIMELINE_SEMAPHORE_SUBMIT_INFO),
                                                   .signalSemaphoreValueCount = 1,
                                                   .pSignalSemaphoreValues = &serial};
-    const VkSubmitInfo info = {STYPE(SUBMIT_INFO), .pNext = &values, .commandBufferCount = count,
-                               .pCommandBuffers = list, .signalSemaphoreCount = 1,
-                               .pSignalSemaphores = &self->timeline};
+    const VkSubmitInfo info = {STYPE(SUBMIT_INFO),          .pNext = &values,
+                               .commandBufferCount = count, .pCommandBuffers = list,
+                               .signalSemaphoreCount = 1,   .pSignalSemaphores = &self->timeline};
     pthread_mutex_lock(&self->context->lock);
     const VkResult result = self->vk->QueueSubmit(self->context->queue, 1, &info, NULL);
     pthread_mutex_unlock(&self->context->lock);

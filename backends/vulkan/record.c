@@ -41,7 +41,8 @@ static double operations_of(const gpu_dispatch *dispatch) {
     } else if (node->kind == OP_DELTA) {
         per_row *= 4.0 * node->delta.key_width;
     }
-    return per_row * (work->values[node->out.value].per_output ? work->max_outputs : work->max_tokens);
+    return per_row *
+           (work->values[node->out.value].per_output ? work->max_outputs : work->max_tokens);
 }
 
 static size_t argument_room(const gpu_dispatch *dispatch) {
@@ -105,7 +106,8 @@ static bool record_part(vulkan_device *self, submission *part, const gpu_dispatc
     const VkPipelineStageFlags stage = VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT;
     for (const gpu_dispatch *dispatch = part->first; dispatch < end; dispatch++) {
         if (dispatch > part->first && !dispatch->overlaps) {
-            self->vk->CmdPipelineBarrier(part->commands, stage, stage, 0, 1, &barrier, 0, NULL, 0, NULL);
+            self->vk->CmdPipelineBarrier(part->commands, stage, stage, 0, 1, &barrier, 0, NULL, 0,
+                                         NULL);
         }
         if (!record_dispatch(self, part->commands, dispatch, *arguments, error)) return false;
         *arguments += argument_room(dispatch);
@@ -138,8 +140,8 @@ static bool upload_arguments(vulkan_device *self, recording *plan, const gpu_dis
         memcpy(bytes + size, dispatches[i].arguments, dispatches[i].argument_bytes);
     }
     plan->arguments = vulkan_allocate_in(self, PLACE_SMALL, size, error);
-    const bool ok = plan->arguments &&
-                    vulkan_write(&self->gpu.base, &plan->arguments->base.base, 0, bytes, size, error);
+    const bool ok = plan->arguments && vulkan_write(&self->gpu.base, &plan->arguments->base.base, 0,
+                                                    bytes, size, error);
     free(bytes);
     return ok;
 }

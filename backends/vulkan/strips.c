@@ -40,7 +40,8 @@ static void fill_cells(const weight *source, strip_shape shape, size_t first, si
             const uint8_t *rows[STRIP_ROWS];
             for (uint i = 0; i < STRIP_ROWS; i++) {
                 const bool is_there = first_row + i < (size_t)source->rows;
-                rows[i] = matrix + (is_there ? first_row + i : 0) * source->row_bytes + span * span_bytes;
+                rows[i] =
+                    matrix + (is_there ? first_row + i : 0) * source->row_bytes + span * span_bytes;
                 if (is_there && left >= 4 * shape.span_words) continue;
                 memset(padded[i], 0, 4 * shape.span_words);
                 rows[i] = memcpy(padded[i], rows[i], is_there ? MIN_OF(left, span_bytes) : 0);
@@ -50,7 +51,8 @@ static void fill_cells(const weight *source, strip_shape shape, size_t first, si
     }
 }
 
-bool vulkan_load_matrix(gpu_device *base, const weight *source, gpu_weight *to, ingot_error *error) {
+bool vulkan_load_matrix(gpu_device *base, const weight *source, gpu_weight *to,
+                        ingot_error *error) {
     vulkan_device *self = (vulkan_device *)base;
     const strip_shape shape = vulkan_strips_of(source);
     const size_t cell_bytes = 4 * STRIP_ROWS * shape.span_words;

@@ -63,7 +63,8 @@ void load_queries() {
     }
     barrier();
     EACH (k, KEY_STEPS) {
-        coopMatLoad(queries[k], block, wave_query() * KEY_PITCH + k * SIDE_CHUNKS, KEY_PITCH, BY_ROWS);
+        coopMatLoad(queries[k], block, wave_query() * KEY_PITCH + k * SIDE_CHUNKS, KEY_PITCH,
+                    BY_ROWS);
     }
 }
 
@@ -80,7 +81,8 @@ uvec4 load_chunk(uint type, address vectors, uint bytes, uint chunks, uint i, uv
 }
 
 void load_block(uint pages, uint kv_head, uint start, uint first, uint last) {
-    uint number = LOAD_UINT(a.step, pages + start / KERNEL_PAGE_TOKENS), cell = start % KERNEL_PAGE_TOKENS;
+    uint number = LOAD_UINT(a.step, pages + start / KERNEL_PAGE_TOKENS),
+         cell = start % KERNEL_PAGE_TOKENS;
     address page = bytes_on(a.cache, number * a.kv_heads + kv_head, a.head_bytes);
     address keys = page + cell * a.key_bytes, values = page + (a.values_at + cell * a.value_bytes);
     uvec2 seen = uvec2(max(first, start) - start, min(last - start, BLOCK_KEYS - 1u));
@@ -100,10 +102,12 @@ void score_block() {
         sum_matrix found = sum_matrix(0.0);
         EACH (k, KEY_STEPS) {
             right_matrix keys;
-            coopMatLoad(keys, block, j * MATRIX_SIDE * KEY_PITCH + k * SIDE_CHUNKS, KEY_PITCH, BY_COLUMNS);
+            coopMatLoad(keys, block, j * MATRIX_SIDE * KEY_PITCH + k * SIDE_CHUNKS, KEY_PITCH,
+                        BY_COLUMNS);
             found = coopMatMulAdd(queries[k], keys, found);
         }
-        coopMatStore(found, scores, wave_query() * SCORE_PITCH + j * MATRIX_SIDE / 4u, SCORE_PITCH, BY_ROWS);
+        coopMatStore(found, scores, wave_query() * SCORE_PITCH + j * MATRIX_SIDE / 4u, SCORE_PITCH,
+                     BY_ROWS);
     }
 }
 
@@ -145,7 +149,8 @@ void add_block() {
     coopMatLoad(shrink, factors, wave_query() / 4u, 0u, BY_COLUMNS);
     left_matrix weights[BLOCK_STEPS];
     EACH (k, BLOCK_STEPS) {
-        coopMatLoad(weights[k], shares, wave_query() * SHARE_PITCH + k * SIDE_CHUNKS, SHARE_PITCH, BY_ROWS);
+        coopMatLoad(weights[k], shares, wave_query() * SHARE_PITCH + k * SIDE_CHUNKS, SHARE_PITCH,
+                    BY_ROWS);
     }
     EACH (j, VALUE_STEPS) {
         sums[j] = sums[j] * shrink;
@@ -178,7 +183,8 @@ void store_sums(softmax_state state) {
             vec4 four = scores[query * SCORE_PITCH + lane_key() / 4u + i] * factor;
             uint column = part * BLOCK_KEYS + lane_key() + 4u * i;
             if (!HAS_EXTRAS) STORE_FLOAT4(result, column / 4u, four);
-            if (HAS_EXTRAS) EACH (j, 4u) store_attended(a, row, head, column + j, four[j]);
+            if (HAS_EXTRAS)
+                EACH (j, 4u) store_attended(a, row, head, column + j, four[j]);
         }
     }
 }
@@ -196,7 +202,8 @@ void main() {
     uint pages = LOAD_UINT(a.spans, tile.span * SPAN_WORDS + SPAN_PAGES + a.pool);
     uint position = min(tile.position + lane_query() / heads, last);
     float slope = 0.0;
-    if (HAS_EXTRAS && a.slopes != ABSENT) slope = LOAD_FLOAT(a.slopes, first_head + lane_query() % heads);
+    if (HAS_EXTRAS && a.slopes != ABSENT)
+        slope = LOAD_FLOAT(a.slopes, first_head + lane_query() % heads);
 
     load_block(pages, kv_head, start, first, last);
     load_queries();

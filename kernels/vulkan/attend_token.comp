@@ -57,7 +57,8 @@ void read_fresh(rope_store_arguments store) {
     uint vector = min(team, HEADS + 1u);
     bool is_query = vector < HEADS, is_key = vector == HEADS;
     address source = is_query ? store.q : (is_key ? store.k : store.v);
-    uint stride = is_query ? store.q_head_stride : (is_key ? store.k_head_stride : store.v_head_stride);
+    uint stride =
+        is_query ? store.q_head_stride : (is_key ? store.k_head_stride : store.v_head_stride);
     source = floats_on(source, (is_query ? first_head + vector : kv_head) * stride + 8u * lane);
     mat2x4 x = mat2x4(LOAD_FLOAT4(source, 0u), LOAD_FLOAT4(source, 1u));
     if (HAS_NORMS) {
@@ -69,13 +70,15 @@ void read_fresh(rope_store_arguments store) {
         if (epsilon >= 0.0) x *= inversesqrt(squares / float(WIDTH) + epsilon);
         if (gain != ABSENT) x = matrixCompMult(x, gains);
     }
-    if (team == vector) EACH (j, 2u) fresh[2u * THREAD + j] = x[j];
+    if (team == vector)
+        EACH (j, 2u) fresh[2u * THREAD + j] = x[j];
 }
 
 void rotate_and_store(bool is_storing) {
     rope_store_arguments store = whole(all_arguments).at.store;
     uint pairs = store.rope_width / 2u, cell = LOAD_UINT(a.tokens, TOKEN_CELLS + a.pool);
-    float frequency = LOAD_FLOAT(pairs > 0u ? store.frequencies : store.q, THREAD < pairs ? THREAD : 0u);
+    float frequency =
+        LOAD_FLOAT(pairs > 0u ? store.frequencies : store.q, THREAD < pairs ? THREAD : 0u);
     read_fresh(store);
     if (THREAD < pairs) {
         rotation turn = rotation_by(float(position) * frequency);
@@ -99,7 +102,8 @@ void rotate_and_store(bool is_storing) {
         fresh_halves[THREAD / 4u][THREAD % 4u] = halves;
         uint vector = THREAD / (WIDTH / 2u) * KERNEL_PAGE_TOKENS + cell % KERNEL_PAGE_TOKENS;
         if (is_storing) {
-            STORE_UINT(page_at(cell / KERNEL_PAGE_TOKENS), vector * WIDTH / 2u + THREAD % (WIDTH / 2u), halves);
+            STORE_UINT(page_at(cell / KERNEL_PAGE_TOKENS),
+                       vector * WIDTH / 2u + THREAD % (WIDTH / 2u), halves);
         }
     }
 }
@@ -114,7 +118,8 @@ void load_keys(uint pages, uint start, uint first) {
     uint page = LOAD_UINT(a.step, pages + clamp(start, first, position) / KERNEL_PAGE_TOKENS);
     address column = page_at(page) + 16u * lane;
     EACH (i, TOKEN_KEYS) {
-        address cell = column + clamp(start + i, first, position) % KERNEL_PAGE_TOKENS * (2u * WIDTH);
+        address cell =
+            column + clamp(start + i, first, position) % KERNEL_PAGE_TOKENS * (2u * WIDTH);
         keys[i] = LOAD_UINT4(cell, 0u);
         values[i] = LOAD_UINT4(cell, KERNEL_PAGE_TOKENS * TEAM);
     }
@@ -156,7 +161,8 @@ float score_of(uint h, uint key, uint age) {
     score *= attend.scale;
     if (HAS_EXTRAS) {
         score = soft_capped(score, attend.softcap);
-        if (attend.slopes != ABSENT) score -= LOAD_FLOAT(attend.slopes, first_head + h) * float(age);
+        if (attend.slopes != ABSENT)
+            score -= LOAD_FLOAT(attend.slopes, first_head + h) * float(age);
     }
     return age < a.window ? score * LOG2_E : LOWEST_FLOAT;
 }
@@ -198,7 +204,8 @@ void add_values() {
 void join_teams() {
     ROLLED for (uint h = 0u; h < HEADS; h++) {
         mat2x4 own = sums[0];
-        EACH (i, HEADS) if (i == h) own = sums[i];
+        EACH (i, HEADS)
+            if (i == h) own = sums[i];
         EACH (j, 2u) team_sums[2u * THREAD + j] = own[j];
         barrier();
         if (THREAD < WIDTH) {
@@ -218,7 +225,8 @@ bool is_last_of(uint splits) {
         uint h = at / WIDTH, column = at % WIDTH, partial = partial_of(h) + GROUP_Z;
         HANDED_OVER(attend.partials, partial * WIDTH + column) = FRESH(at);
         if (column < 2u) {
-            HANDED_OVER(attend.totals, 2u * partial + column) = column == 0u ? states[h].top : states[h].total;
+            HANDED_OVER(attend.totals, 2u * partial + column) =
+                column == 0u ? states[h].top : states[h].total;
         }
     }
     uint counter = GROUP_X * gl_NumWorkGroups.y + GROUP_Y;

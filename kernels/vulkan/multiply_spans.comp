@@ -8,8 +8,8 @@
 #include "product.glsl"
 
 /* OpSDot, which older compilers know by no name. */
-spirv_instruction(extensions = ["SPV_KHR_integer_dot_product"], capabilities = [6018, 6019], id = 4450)
-int signed_dot(uint x, uint y, spirv_literal int format);
+spirv_instruction(extensions = ["SPV_KHR_integer_dot_product"], capabilities = [ 6018, 6019 ],
+                  id = 4450) int signed_dot(uint x, uint y, spirv_literal int format);
 
 int dot_bytes(uint x, uint y) { return signed_dot(x, y, 0); }
 
@@ -59,8 +59,10 @@ void hold(uint place, vec4 x[4]) {
 }
 
 address source_of(uint entry) {
-    if (MODE == BY_HEAD) return floats_on(row_at(a.source, entry, a.source_stride), GROUP_Z * a.head_stride);
-    return row_at(a.source, MODE == BY_TOKEN ? entry : result_row_of(entry) / a.used, a.source_stride);
+    if (MODE == BY_HEAD)
+        return floats_on(row_at(a.source, entry, a.source_stride), GROUP_Z * a.head_stride);
+    return row_at(a.source, MODE == BY_TOKEN ? entry : result_row_of(entry) / a.used,
+                  a.source_stride);
 }
 
 vec4[4] load_input(address row, uint index) {
@@ -74,7 +76,7 @@ vec4[4] load_input(address row, uint index) {
     return x;
 }
 
-/* Holds `count` spans from `first` for each entry, and returns the thread's share of the squares. */
+/* Holds `count` spans from `first` for each entry. Returns the thread's part of the squares. */
 float hold_chunk(uint first_entry, uint entries, uint first, uint count) {
     uint pieces = count * SPAN_PIECES;
     float squares = 0.0;
@@ -136,7 +138,9 @@ uint chosen_expert(uint token, uint rank) {
     return uint(LOAD_FLOAT(a.choices, token * a.choice_stride + rank));
 }
 
-float share_of(uint rank) { return LOAD_FLOAT(a.choices, GROUP_Z * a.choice_stride + a.used + rank); }
+float share_of(uint rank) {
+    return LOAD_FLOAT(a.choices, GROUP_Z * a.choice_stride + a.used + rank);
+}
 
 /* Loads the slot's span `index`, and returns what its sum is to be multiplied by. */
 float fetch(uint matrix, uint slot, uint index) {
@@ -222,14 +226,16 @@ float residual_of(uint entry, uint row) {
 void multiply(uint matrix, uint first_entry, uint entries) {
     uint shift = a.row_shift - (IS_GATED ? 1u : 0u), rows = 1u << shift;
     /* Asked for now, so that it has come by the end. */
-    float residual = IS_SINGLE && THREAD < rows ? residual_of(first_entry, GROUP_Y * rows + THREAD) : 0.0;
+    float residual =
+        IS_SINGLE && THREAD < rows ? residual_of(first_entry, GROUP_Y * rows + THREAD) : 0.0;
     sum_rows(matrix, first_entry, entries);
     ROLLED for (uint i = THREAD; i < entries * rows; i += THREADS) {
         uint t = i >> shift, row = GROUP_Y * rows + (i & (rows - 1u));
         if (row >= a.rows) continue;
         uint result_row = result_row_of(first_entry + t);
         vec2 sums = gather_sums(t, slot_of_row(i & (rows - 1u)));
-        float y = MODE == BY_TOKEN ? sums.x + shared_biases(row) : finish(sums, matrix, row, result_row);
+        float y =
+            MODE == BY_TOKEN ? sums.x + shared_biases(row) : finish(sums, matrix, row, result_row);
         if (!IS_SINGLE) residual = residual_of(result_row, row);
         STORE_FLOAT(result_at(a.result, result_row), row, y + residual);
     }
@@ -238,7 +244,8 @@ void multiply(uint matrix, uint first_entry, uint entries) {
 void main() {
     if (IS_SINGLE) {
         /* There is always a first token, which thus need not wait for the count. */
-        uint entry = MODE == BY_HEAD ? 0u : GROUP_Z, token = MODE == BY_PAIR ? entry / a.used : entry;
+        uint entry = MODE == BY_HEAD ? 0u : GROUP_Z,
+             token = MODE == BY_PAIR ? entry / a.used : entry;
         if (token > 0u && token >= LOAD_UINT(a.row_count, 0u)) return;
         multiply(MODE == BY_PAIR ? chosen_expert(token, entry % a.used) : GROUP_Z, entry, 1u);
         return;

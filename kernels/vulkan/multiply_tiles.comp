@@ -58,12 +58,14 @@ uint wave_slot() { return gl_SubgroupID / 2u * WAVE_SLOTS; }
 uint wave_token() { return gl_SubgroupID % 2u * WAVE_TOKENS; }
 
 void multiply_step(uint start) {
-    uint weights_at = start + wave_slot() * PITCH, input_at = start + (THREADS + wave_token()) * PITCH;
+    uint weights_at = start + wave_slot() * PITCH,
+         input_at = start + (THREADS + wave_token()) * PITCH;
     EACH (k, TILE_DEPTH / MATRIX_SIDE) {
         uint depth = k * MATRIX_SIDE / 8u;
         right_matrix weights[ACROSS];
         EACH (j, ACROSS) {
-            coopMatLoad(weights[j], tiles, weights_at + j * MATRIX_SIDE * PITCH + depth, PITCH, BY_COLUMNS);
+            coopMatLoad(weights[j], tiles, weights_at + j * MATRIX_SIDE * PITCH + depth, PITCH,
+                        BY_COLUMNS);
         }
         EACH (i, DOWN) {
             left_matrix x;
@@ -94,7 +96,8 @@ void sum_tile(uint matrix) {
         next[i] = LOAD_UINT4(sources[i], 0u);
     }
     load_span(matrices_of(slot), first_span + first, slot % STRIP_ROWS);
-    EACH (i, DOWN) EACH (j, ACROSS) sums[i][j] = sum_matrix(0.0);
+    EACH (i, DOWN)
+        EACH (j, ACROSS) sums[i][j] = sum_matrix(0.0);
 
     for (uint index = first; index < end; index++) {
         EACH (step, SPAN_STEPS) {
@@ -108,7 +111,8 @@ void sum_tile(uint matrix) {
                 next[i] = LOAD_UINT4(sources[i], (step + 1u) * STEP_FOURS);
             }
             if (step == SPAN_STEPS - 1u) {
-                load_span(matrices_of(slot), first_span + min(index + 1u, end - 1u), slot % STRIP_ROWS);
+                load_span(matrices_of(slot), first_span + min(index + 1u, end - 1u),
+                          slot % STRIP_ROWS);
             }
             barrier();
             multiply_step(start);
@@ -120,7 +124,8 @@ void sum_tile(uint matrix) {
 
 /* Writes MATRIX_SIDE tokens of the wave's sums, which lie in `tiles` from `start`. */
 void write_sums(uint matrix, uint start, uint first_token, uint entries) {
-    const uint ROW_FOURS = WAVE_SLOTS / (IS_GATED ? 8u : 4u), TOKENS_AT_ONCE = WAVE_SIZE / ROW_FOURS;
+    const uint ROW_FOURS = WAVE_SLOTS / (IS_GATED ? 8u : 4u),
+               TOKENS_AT_ONCE = WAVE_SIZE / ROW_FOURS;
     const uint ROUNDS = MATRIX_SIDE / TOKENS_AT_ONCE;
     uint lane = gl_SubgroupInvocationID, slot = slot_of_row(4u * (lane % ROW_FOURS));
     uint row = row_of_slot(GROUP_Y * THREADS + wave_slot() + slot);
@@ -136,7 +141,8 @@ void write_sums(uint matrix, uint start, uint first_token, uint entries) {
         vec4 y = uintBitsToFloat(tiles[at]) * input_scales[token];
         vec4 up = IS_GATED ? uintBitsToFloat(tiles[at + STRIP_ROWS / 4u]) * input_scales[token] : y;
         if (token < entries) {
-            EACH (j, 4u) y[j] = finish(vec2(y[j], up[j]), matrix, min(row + j, a.rows - 1u), result_row);
+            EACH (j, 4u)
+                y[j] = finish(vec2(y[j], up[j]), matrix, min(row + j, a.rows - 1u), result_row);
             store_four(result_at(a.result, result_row), row / 4u, a.rows, y + residuals[i]);
         }
     }
@@ -157,7 +163,9 @@ void main() {
         ROLLED for (uint part = 0u; part < DOWN; part++) {
             EACH (i, DOWN) {
                 if (i != part) continue;
-                EACH (j, ACROSS) coopMatStore(sums[i][j], tiles, start + j * MATRIX_SIDE / 4u, SUM_PITCH, BY_ROWS);
+                EACH (j, ACROSS)
+                    coopMatStore(sums[i][j], tiles, start + j * MATRIX_SIDE / 4u, SUM_PITCH,
+                                 BY_ROWS);
             }
             subgroupBarrier();
             write_sums(matrix, start, wave_token() + part * MATRIX_SIDE, count - first);

@@ -16,6 +16,7 @@ void main() {
     EACH (i, NORM_FOURS) squares += dot(x[i], x[i]);
     float scale = inversesqrt(team_sum(squares, THREADS) / float(a.width) + a.epsilon);
     EACH (i, NORM_FOURS) {
-        store_four(row_at(a.result, GROUP_X, a.width), i * THREADS + THREAD, a.width, x[i] * scale * gains[i]);
+        store_four(row_at(a.result, GROUP_X, a.width), i * THREADS + THREAD, a.width,
+                   x[i] * scale * gains[i]);
     }
 }

@@ -4,7 +4,8 @@
 #include "dialect.glsl"
 #include "kernel.h"
 
-layout(buffer_reference, scalar, buffer_reference_align = 16) restrict readonly buffer argument_cell {
+layout(buffer_reference, scalar,
+       buffer_reference_align = 16) restrict readonly buffer argument_cell {
     ARGUMENTS at;
 };
 

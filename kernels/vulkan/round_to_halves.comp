@@ -37,7 +37,8 @@ void main() {
     address result = bytes_on(a.result, row, 2u * a.padded);
     for (uint i = THREAD; 8u * i < a.padded; i += THREADS) {
         vec4 x[2];
-        EACH (j, 2u) x[j] = with_gain(load_four(source, 2u * i + j, a.columns), 2u * i + j) * inverse;
+        EACH (j, 2u)
+            x[j] = with_gain(load_four(source, 2u * i + j, a.columns), 2u * i + j) * inverse;
         STORE_UINT4(result, i, uvec4(as_halves(x[0]), as_halves(x[1])));
     }
 }
