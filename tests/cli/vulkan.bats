@@ -7,7 +7,8 @@ load ../vulkan/lavapipe
 
 OUT_OF_HOST_MEMORY=-1 OUT_OF_DEVICE_MEMORY=-2 DEVICE_LOST=-4
 
-setup_file() {
+setup() {
+    common_setup
     ingot-run --version | grep -qw vulkan || skip "this build has no Vulkan backend"
     [ -f "$VK_DRIVER_FILES" ] || skip "lavapipe is not installed"
     has_validation || skip "the validation layers are not installed"
