@@ -13,23 +13,24 @@ uint wide_tokens(const gpu_lowering *lowering, uint rows) {
 
 /* A staged result is written out to the end of its last block. */
 static uint count_groups(wide_arguments *a, uint warps) {
-    const uint row_tiles = a->output.is_gated ? warps / 2 : warps;
-    const uint groups = number_groups(a->parts, a->part_count, a->output.is_gated, row_tiles);
-    return a->staged_result
-               ? blocks_of((int)a->parts[0].rows) * BLOCK_COLUMNS / (row_tiles * WARP_ROWS)
-               : groups;
+    uint rows = WIDE_UNIT_ROWS * number_groups(a->parts, a->part_count, a->output.is_gated, WIDE_UNIT_ROWS / WARP_ROWS);
+    if (a->staged_result) rows = ROUND_UP(rows, BLOCK_COLUMNS);
+    return DIVIDE_UP(rows, warps * WARP_ROWS >> a->output.is_gated);
 }
 
-/* Two groups overlap each other's starts and ends. But large weights leave a multiprocessor short
- * of bytes, and one group of twice the rows fetches the inputs half as often. */
-static uint choose_warps(const gpu_lowering *lowering, wide_arguments *a, uint tokens,
-                         uint batches) {
-    const bool is_brief =
-        count_groups(a, USUAL_WARPS) * batches <= (uint)lowering->device->processors &&
-        a->blocks <= (uint)knob("WB", SHORT_ROW_BLOCKS);
-    return tokens == MOST_TOKENS && a->parts[0].block_bytes >= LARGE_BLOCK_BYTES && !is_brief
-               ? MAX_WARPS
-               : USUAL_WARPS;
+/* Two small groups overlap each other's starts and ends. But large weights leave a multiprocessor
+ * short of bytes, and one large group fetches the inputs less often. Its size is then the one that
+ * leaves the fewest multiprocessors idle in the last round. */
+static uint choose_warps(const gpu_lowering *lowering, wide_arguments *a, uint tokens, uint batches) {
+    const uint processors = lowering->device->processors;
+    const bool is_brief = count_groups(a, USUAL_WARPS) * batches <= processors;
+    if (tokens < MOST_TOKENS || a->parts[0].block_bytes < (uint)knob(a->part_count == 3 ? "LB3" : "LB", LARGE_BLOCK_BYTES)) return USUAL_WARPS;
+    if (is_brief) return a->blocks <= SHORT_ROW_BLOCKS ? USUAL_WARPS : MAX_WARPS;
+    /* Gates and factors would then meet within four warps, which must run the same code. */
+    if (a->output.is_gated && (a->parts[0].format != a->parts[1].format || knob("G16", 0))) return MAX_WARPS;
+    const uint middle = (USUAL_WARPS + MAX_WARPS) / 2;
+    const uint middle_cost = middle * DIVIDE_UP(count_groups(a, middle) * batches, processors);
+    return middle_cost < MAX_WARPS * DIVIDE_UP(count_groups(a, MAX_WARPS) * batches, processors) ? middle : MAX_WARPS;
 }
 
 /* Returns the bytes of shared memory. */

@@ -24,7 +24,8 @@ enum {
     RING_ALIGNMENT = 128, /* the copy engine is much slower with less */
     NORMED_RUN_BLOCKS = 2,
     NARROW_VECTOR_PADDING = 16, /* bytes, which keep two vectors in different banks */
-    WIDE_SUM_PADDING = 4,       /* floats, likewise */
+    WIDE_SUM_PADDING = 4, /* floats, likewise */
+ WIDE_UNIT_ROWS = 4 * WARP_ROWS, /* of the warps that multiply together */
     STAGE_THREADS = 256,
     SORT_THREADS = 1024
 };
@@ -57,7 +58,8 @@ STRUCT(pack_arguments) {
 STRUCT(tiled_matrix) {
     address tiles, bias, scales; /* the last two as in an expert_part */
     uint format, rows, block_bytes, tile_bytes;
-    uint first_group, first_column;
+    uint first_group; /* or, for the wide kernel, its first WIDE_UNIT_ROWS */
+ uint first_column;
     float factor; /* for blocks in the file's layout; see tiles.h */
     float scale;  /* of the sums */
 };

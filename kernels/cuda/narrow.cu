@@ -238,8 +238,9 @@ KERNEL(MAX_THREADS, 2) multiply_narrow(ARGUMENTS(narrow_arguments) a) {
     asm volatile("" ::"r"(first_result.squares_at), "r"(first_result.sums_at), "l"(first_result.to),
                  "l"(first_result.residual));
 #if IS_HOPPER
-    if (a.ahead_bytes && warp_index() < 2 && is_elected()) {
-        const address from = bytes_on(a.ahead[warp_index()], blockIdx.x, a.ahead_bytes);
+    const uint warp = warp_index();
+ if (a.ahead_bytes && warp < 2 && is_elected()) {
+        const address from = bytes_on(a.ahead[warp], blockIdx.x, a.ahead_bytes);
         for (uint at = 0; at < a.ahead_bytes; at += 4096) {
             if (a.pace) __nanosleep(a.pace);
             asm volatile("cp.async.bulk.prefetch.L2.global [%0], 4096;" ::"l"(from + at));

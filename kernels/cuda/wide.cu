@@ -161,14 +161,29 @@ FUNCTION bool join_splits(const wide_arguments &a, uint tokens, float (&sums)[N 
     return true;
 }
 
+/* Where one of a group's rows lies. A gated group holds gates and then their factors. In any other,
+ * each WIDE_UNIT_ROWS may be of another part. */
+struct row_place {
+    uint part, row;
+
+    METHOD row_place(const wide_arguments &a, uint own) {
+        const uint rows = blockDim.x / WARP_THREADS * WARP_ROWS >> a.output.is_gated;
+        row = blockIdx.y * rows + own % rows;
+        part = a.output.is_gated ? own / rows : part_of_group(a.parts, a.part_count, row / WIDE_UNIT_ROWS);
+        row -= a.parts[part].first_group * WIDE_UNIT_ROWS;
+    }
+};
+
 /* Writes the results from sums in shared memory. A thread keeps to four columns. */
-FUNCTION void finish_tile(const wide_arguments &a, const wide_job &job, const tiled_matrix &matrix,
-                          uint first_row, uint head) {
+FUNCTION void finish_tile(const wide_arguments &a, const wide_job &job, uint head) {
     constexpr uint AT_ONCE = 4;
     const product_output &output = a.output;
     const uint rows = blockDim.x / WARP_THREADS * WARP_ROWS, pitch = rows + WIDE_SUM_PADDING;
     const uint fours = (output.is_gated ? rows / 2 : rows) / 4, step = blockDim.x / fours;
-    const uint own = threadIdx.x % fours * 4, row = first_row + own;
+    const uint own = threadIdx.x % fours * 4;
+    const auto [part, row] = row_place(a, own);
+    const tiled_matrix &matrix = a.parts[part];
+    if (row >= divide_up(matrix.rows, BLOCK_COLUMNS) * BLOCK_COLUMNS) return;
     const uint first_column = matrix.first_column + head * matrix.rows;
     const uint live = row < matrix.rows ? least(matrix.rows - row, 4) : 0;
     const address result = floats_on(output.result, first_column + row);
@@ -238,12 +253,10 @@ FUNCTION void multiply_wide(const wide_arguments &a) {
     }
 
     const uint warp = warp_index(), warps = blockDim.x / WARP_THREADS;
-    const uint row_tiles = a.output.is_gated ? warps / 2 : warps;
-    const uint part = a.output.is_gated ? 0 : part_of_group(a.parts, a.part_count, blockIdx.y);
-    const tiled_matrix &matrix = a.parts[part + warp / row_tiles];
-    const uint first_tile = (blockIdx.y - a.parts[part].first_group) * row_tiles;
+    const row_place place(a, warp * WARP_ROWS);
+    const tiled_matrix &matrix = a.parts[place.part];
     /* Warps past the last row repeat it, since four must multiply together. */
-    const uint tile = least(first_tile + warp % row_tiles, (matrix.rows - 1) / WARP_ROWS);
+    const uint tile = least(place.row, matrix.rows - 1) / WARP_ROWS;
     const uint first = split * a.blocks / a.splits,
                blocks = (split + 1) * a.blocks / a.splits - first;
     tile_ring<N <= 64> ring(matrix,
@@ -267,7 +280,7 @@ FUNCTION void multiply_wide(const wide_arguments &a) {
     float *own = (float *)shared_memory + lane % 4 * 2 * pitch + warp * WARP_ROWS + lane / 4;
     EACH (i, N / 2) own[(i / 4 * 8 + i % 2) * pitch + i / 2 % 2 * 8] = sums[i];
     __syncthreads();
-    finish_tile(a, job, a.parts[part], first_tile * WARP_ROWS, head);
+    finish_tile(a, job, head);
 }
 
 #define WIDE_KERNEL(tokens)                                                      \

@@ -125,6 +125,8 @@ static const char *const large_cases[] = {
     "matmul type={Q4_K,Q8_0} columns=4096 rows=14336 gated silu rms gain steps=1/7/17",
     "matmul type=Q4_K type3=Q6_K parts=3 columns=2048 rows=2048 rms gain" EACH,
     "matmul type={Q6_K,F16} columns=768 rows={50257,128256} fine rms gain selected steps=1/7/17",
+    "matmul type={F16,Q8_0} parts=3 rows=2080 steps=512",
+    "matmul type={F16,Q8_0} gated silu rows={3040,14336} steps=512",
     "matmul type=Q5_0 columns=10944 rows=2048 steps=1/7/130",
     "matmul type=Q8_0 heads=16 columns={128,512} rows={128,512} strided steps=1/7/130",
     "attend heads=8 kv_heads=2 width=128 rope=128 cache={F16,Q8_0} steps=512/512n/1+500l/1+1/7",
