@@ -27,21 +27,20 @@ static void lower_by_choice(gpu_lowering *lowering, uint rows) {
                           gpu_operand(lowering, experts->routing),
                           gpu_stride(lowering, experts->routing),
                           used,
-                          BY_CHOICE,
+                          ONE_CHOICE,
                           .part_count = 2,
-                          .blocks = blocks_of(experts->input.width),
-                          .tokens = 1};
-    emit_narrow(lowering, a, rows * used);
+                          .blocks = blocks_of(experts->input.width)};
+    emit_narrow(lowering, a, used, rows);
 
     a.parts[0] = matrix_of(&experts->down);
     a.input = plain_input(hidden, used * width, width, width);
     a.output = (product_output){gpu_operand(lowering, node->out),
                                 gpu_operand(lowering, experts->residual), .stride = node->out.width,
                                 .residual_stride = gpu_stride(lowering, experts->residual)};
-    a.mode = BY_TOKEN;
+    a.mode = ALL_CHOICES;
     a.part_count = 1;
     a.blocks = blocks_of((int)width);
-    emit_narrow(lowering, a, rows);
+    emit_narrow(lowering, a, 1, rows);
 }
 
 static void lower_by_expert(gpu_lowering *lowering, uint rows) {

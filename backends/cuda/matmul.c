@@ -5,7 +5,7 @@
 
 _Static_assert((int)MAX_PARTS == (int)OP_MAX_PARTS, "parts");
 
-enum { MOST_NARROW_TOKENS = 4 };
+enum { MOST_NARROW_TOKENS = 2 };
 
 static product_input input_of(const gpu_lowering *lowering, const matmul_op *product) {
     const weight *matrix = product->parts[0].matrix;
@@ -24,7 +24,7 @@ static product_input input_of(const gpu_lowering *lowering, const matmul_op *pro
 static bool is_narrow(const gpu_lowering *lowering, const matmul_op *product) {
     const uint rows = gpu_max_rows(lowering, product->input);
     const product_input input = input_of(lowering, product);
-    return rows <= (uint)knob("NT", MOST_NARROW_TOKENS) && narrow_suits(lowering, &input, rows) &&
+    return rows <= (uint)knob("NT", MOST_NARROW_TOKENS) && narrow_suits(lowering, &input, 1) &&
            (!product->gated || product->parts[0].matrix->type == product->parts[1].matrix->type);
 }
 
@@ -102,25 +102,16 @@ void cuda_lower_matmul(gpu_lowering *lowering) {
         narrow_arguments a = {.input = input_of(lowering, product),
                               .output = output,
                               .row_count = row_count,
-                              .mode = BY_HEAD,
+                              .mode = ONE_HEAD,
                               .part_count = product->part_count,
-                              .blocks = blocks,
-                              .tokens = rows};
+                              .blocks = blocks};
         describe_parts(product, a.parts);
         if (!narrow_applies_norm(&a.input)) {
             a.input = plain_input(gpu_normalise(lowering, product->input, product->norm),
                                   a.input.width, 0, a.input.width);
         }
-        if (node > lowering->work->ops && node[-1].kind == OP_ATTEND &&
-            node + 1 < lowering->work->ops + lowering->work->op_count &&
-            node[1].kind == OP_MATMUL && node[1].matmul.gated) { /* TUNING */
-            a.ahead_bytes = knob("PF", 0) * 4096;
-            a.pace = knob("PS", 0);
-            for (int i = 0; i < 2; i++)
-                a.ahead[i] = gpu_weight_address(node[1].matmul.parts[i].matrix);
-        }
-        emit_narrow(lowering, a, heads);
-        return;
+        emit_narrow(lowering, a, heads, rows);
+ return;
     }
     wide_arguments a = {.output = output,
                         .row_count = row_count,

@@ -33,8 +33,8 @@ static inline uint largest_tile(const tiled_matrix *parts, uint count) {
  * have one type. */
 bool narrow_suits(const gpu_lowering *lowering, const product_input *input, uint vectors);
 bool narrow_applies_norm(const product_input *input);
-/* Chooses the fields from `row_tiles` on. `batches` is the count of the groups' second index. */
-void emit_narrow(gpu_lowering *lowering, narrow_arguments a, uint batches);
+/* Chooses the fields from `row_tiles` on. Each token reads the weights for itself. */
+void emit_narrow(gpu_lowering *lowering, narrow_arguments a, uint heads, uint tokens);
 
 /* The tokens that a group of the wide kernel should take, of so many. */
 uint wide_tokens(const gpu_lowering *lowering, uint rows);

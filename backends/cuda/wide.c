@@ -24,10 +24,10 @@ static uint count_groups(wide_arguments *a, uint warps) {
 static uint choose_warps(const gpu_lowering *lowering, wide_arguments *a, uint tokens, uint batches) {
     const uint processors = lowering->device->processors;
     const bool is_brief = count_groups(a, USUAL_WARPS) * batches <= processors;
-    if (tokens < MOST_TOKENS || a->parts[0].block_bytes < (uint)knob(a->part_count == 3 ? "LB3" : "LB", LARGE_BLOCK_BYTES)) return USUAL_WARPS;
+    if (tokens < MOST_TOKENS || a->parts[0].block_bytes < LARGE_BLOCK_BYTES) return USUAL_WARPS;
     if (is_brief) return a->blocks <= SHORT_ROW_BLOCKS ? USUAL_WARPS : MAX_WARPS;
-    /* Gates and factors would then meet within four warps, which must run the same code. */
-    if (a->output.is_gated && (a->parts[0].format != a->parts[1].format || knob("G16", 0))) return MAX_WARPS;
+    /* Gates and factors would otherwise meet within four warps, which must run the same code. */
+    if (a->output.is_gated) return MAX_WARPS;
     const uint middle = (USUAL_WARPS + MAX_WARPS) / 2;
     const uint middle_cost = middle * DIVIDE_UP(count_groups(a, middle) * batches, processors);
     return middle_cost < MAX_WARPS * DIVIDE_UP(count_groups(a, MAX_WARPS) * batches, processors) ? middle : MAX_WARPS;

@@ -23,8 +23,8 @@ enum {
     STAGED_ROW_MULTIPLE = 8,
     RING_ALIGNMENT = 128, /* the copy engine is much slower with less */
     NORMED_RUN_BLOCKS = 2,
-    NARROW_VECTOR_PADDING = 16, /* bytes, which keep two vectors in different banks */
-    WIDE_SUM_PADDING = 4, /* floats, likewise */
+    
+    WIDE_SUM_PADDING = 4, /* floats, which keep two tokens in different banks */
  WIDE_UNIT_ROWS = 4 * WARP_ROWS, /* of the warps that multiply together */
     STAGE_THREADS = 256,
     SORT_THREADS = 1024
@@ -77,22 +77,20 @@ STRUCT(product_output) {
     float softcap;
 };
 
-/* What a narrow group's second index counts. */
-enum { BY_HEAD, BY_CHOICE, BY_TOKEN };
+/* Narrow groups are indexed by rows, head or choice, and token. Each takes one of these. */
+enum { ONE_HEAD, ONE_CHOICE, ALL_CHOICES };
 
 /* A group takes `row_tiles`. Each is shared by a team of warps: one for each of the `runs` of
- * columns and, BY_TOKEN, for each of the token's experts. */
+ * columns and, with ALL_CHOICES, for each of the token's experts. */
 STRUCT(narrow_arguments) {
     tiled_matrix parts[MAX_PARTS];
     product_input input;
     product_output output;
     address row_count, routing;
     uint routing_stride, used, mode, part_count, blocks;
-    uint tokens; /* the most that a group takes */
+    
     uint row_tiles, runs, run_blocks, team, team_slots;
     uint inputs_at, rings_at, ring_bytes;
-    uint late, ahead_bytes, pace;
-    address ahead[2], trace; /* TUNING */
 };
 
 /* Staged rows that one matrix multiplies. */

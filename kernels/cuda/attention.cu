@@ -142,7 +142,7 @@ struct flash {
     }
 
     METHOD void fetch_page(uint i) const {
-        if (i + 1 < tile.pages && (a.keys.type != KERNEL_F16 || a.values.type != KERNEL_F16)) {
+        if (IS_FEW && i + 1 < tile.pages && (a.keys.type != KERNEL_F16 || a.values.type != KERNEL_F16)) {
             prefetch_head<THREADS>(head_in(tile.first_page + i + 1), a.head_bytes);
         }
         if (i < tile.pages) {
