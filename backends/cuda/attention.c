@@ -97,10 +97,11 @@ static void emit_spans(gpu_lowering *lowering, const kernel_shape *shape, flash_
     const uint tiles = DIVIDE_UP(work->max_tokens * a.sharers, rows) + work->max_spans - 1;
     const uint busy = is_few ? work->max_spans * DIVIDE_UP(a.sharers, rows)
                              : DIVIDE_UP(work->max_tokens * a.sharers, rows);
-    const uint places = lowering->device->processors * (is_few ? knob("AP", 2) : knob("AM", 1));
+    const uint places = lowering->device->processors * (is_few ? 2 : 1);
     const uint pages = DIVIDE_UP(MIN_OF((uint)work->context, a.window), PAGE_TOKENS);
 
-    a.least_pages = is_few ? knob("AL", 4) : knob("AML", 8);
+    /* Merging splits costs about as much as this many pages. */
+    a.least_pages = is_few ? 4 : 8;
     const uint splits = MAX_OF(
         MIN_OF(MIN_OF(places / (across * busy), DIVIDE_UP(pages, a.least_pages)), MOST_SPLITS), 1);
     if (splits > 1) {

@@ -72,7 +72,7 @@ static int launch(stream_device *base, void *function, const gpu_dispatch *dispa
                                   dispatch->shared_bytes,
                                   base->stream,
                                   &early,
-                                  self->is_hopper && knob("PDL", 1)};
+                                  self->is_hopper};
     void *arguments[] = {(void *)dispatch->arguments};
     int code = self->is_hopper ? cuda.set_function(function, SHARED_CARVEOUT, 100) : 0;
     if (!code && dispatch->shared_bytes)

@@ -42,10 +42,4 @@ static inline uint cuda_staged_rows(const gpu_lowering *lowering, operand column
     return ROUND_UP(gpu_max_rows(lowering, columns), STAGED_ROW_MULTIPLE);
 }
 
-#include <stdlib.h>
-static inline int knob(const char *name, int otherwise) { /* TUNING */
-    const char *value = getenv(name);
-    return value && *value ? atoi(value) : otherwise;
-}
-
 #endif

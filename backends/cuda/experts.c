@@ -50,8 +50,7 @@ static void lower_by_expert(gpu_lowering *lowering, uint rows) {
                hidden_width = experts->gate.matrices->rows;
     const uint active = MIN_OF(choices, (uint)experts->gate.matrices->count);
     /* Routing is uneven, so leave room for half as many tokens again as the mean. */
-    const uint tokens =
-        wide_tokens(lowering, MIN_OF(rows, DIVIDE_UP(choices * knob("EM", 3), 2 * active)));
+    const uint tokens = wide_tokens(lowering, MIN_OF(rows, DIVIDE_UP(choices * 3, 2 * active)));
     const uint staged_rows =
         ROUND_UP(choices + active * (STAGED_ROW_MULTIPLE - 1), STAGED_ROW_MULTIPLE);
     sort_arguments sort = {gpu_row_count(lowering, node->out),
@@ -113,7 +112,7 @@ void cuda_lower_experts(gpu_lowering *lowering) {
     const uint rows = gpu_max_rows(lowering, lowering->node->out), used = experts->used;
     const product_input input = input_of(lowering, experts),
                         hidden = plain_input(0, 0, 0, experts->down.matrices->columns);
-    if (rows * used <= (uint)knob("NC", MOST_NARROW_CHOICES) &&
+    if (rows * used <= MOST_NARROW_CHOICES &&
         experts->gate.matrices->type == experts->up.matrices->type &&
         narrow_suits(lowering, &input, 1) && narrow_suits(lowering, &hidden, used)) {
         lower_by_choice(lowering, rows);

@@ -5,7 +5,8 @@
 
 _Static_assert((int)MAX_PARTS == (int)OP_MAX_PARTS, "parts");
 
-enum { MOST_NARROW_TOKENS = 2 };
+/* Reading small weights once for each token is quicker than staging the tokens. */
+enum { MOST_NARROW_TOKENS = 8, MOST_REREAD_BYTES = 24 << 20 };
 
 static product_input input_of(const gpu_lowering *lowering, const matmul_op *product) {
     const weight *matrix = product->parts[0].matrix;
@@ -24,7 +25,10 @@ static product_input input_of(const gpu_lowering *lowering, const matmul_op *pro
 static bool is_narrow(const gpu_lowering *lowering, const matmul_op *product) {
     const uint rows = gpu_max_rows(lowering, product->input);
     const product_input input = input_of(lowering, product);
-    return rows <= (uint)knob("NT", MOST_NARROW_TOKENS) && narrow_suits(lowering, &input, 1) &&
+    size_t bytes = 0;
+    for (int i = 0; i < product->part_count; i++) bytes += weight_bytes(product->parts[i].matrix);
+    return rows <= MOST_NARROW_TOKENS && (rows - 1) * bytes <= MOST_REREAD_BYTES &&
+           narrow_suits(lowering, &input, 1) &&
            (!product->gated || product->parts[0].matrix->type == product->parts[1].matrix->type);
 }
 
@@ -111,7 +115,7 @@ void cuda_lower_matmul(gpu_lowering *lowering) {
                                   a.input.width, 0, a.input.width);
         }
         emit_narrow(lowering, a, heads, rows);
- return;
+        return;
     }
     wide_arguments a = {.output = output,
                         .row_count = row_count,

@@ -1,37 +1,42 @@
 /* The shape of a narrow product. */
 #include "cuda/products.h"
 
-enum { USUAL_WARPS = 8, GROUPS_AT_ONCE = 2 };
+enum { USUAL_WARPS = 8, GROUPS_AT_ONCE = 2, MOST_ROW_TILES = 16 };
 
 bool narrow_suits(const gpu_lowering *lowering, const product_input *input, uint vectors) {
     const uint bytes = 2 * vectors * blocks_of((int)input->width) * BLOCK_COLUMNS;
-    return input->is_aligned && vectors <= MAX_WARPS && bytes <= cuda_of(lowering)->shared_alone / 3;
+    return input->is_aligned && vectors <= MAX_WARPS &&
+           bytes <= cuda_of(lowering)->shared_alone / 3;
 }
 
 bool narrow_applies_norm(const product_input *input) {
-    return input->norm == NORM_NONE || (input->norm == NORM_RMS && !input->bias &&
+    return input->norm == NORM_NONE ||
+           (input->norm == NORM_RMS && !input->bias &&
             blocks_of((int)input->width) <= MAX_WARPS * NORMED_RUN_BLOCKS);
 }
 
-/* Returns the warps that a group may have. Those that the columns cannot use take other rows. */
-static uint choose_runs(narrow_arguments *a) {
+/* Returns a group's warps. Those that the columns cannot use take other rows. */
+static uint choose_runs(narrow_arguments *a, uint usual) {
     const uint experts = a->mode == ALL_CHOICES ? a->used : 1;
-    const uint usual = a->mode == ONE_CHOICE ? knob("WC", MAX_WARPS) : a->mode == ALL_CHOICES ? knob("WT", USUAL_WARPS) : knob("NWARPS", USUAL_WARPS);
+
     const uint fewest = a->input.norm ? DIVIDE_UP(a->blocks, NORMED_RUN_BLOCKS) : 1;
     a->run_blocks = DIVIDE_UP(a->blocks, MAX_OF(fewest, usual / experts));
     a->runs = DIVIDE_UP(a->blocks, a->run_blocks);
     a->team = experts * a->runs;
     a->team_slots = ROUND_UP(a->team, 4);
-    return a->team * MAX_OF(usual / a->team, 1);
+    /* A thread writes one result. */
+    const uint teams = MAX_OF(MIN_OF(usual / a->team, a->row_tiles),
+                              DIVIDE_UP(a->row_tiles * WARP_ROWS, a->team * WARP_THREADS));
+    return a->team * teams;
 }
 
-/* As few as fill the device with groups once, or else as few times as will do. A thread writes one
- * result. */
-static uint choose_row_tiles(const gpu_lowering *lowering, narrow_arguments *a, uint warps, uint batches) {
-    const uint round = MAX_OF(lowering->device->processors * knob(a->mode == ALL_CHOICES ? "NWT" : "NW", GROUPS_AT_ONCE) / batches, 1);
+/* As few as fill the device with groups once, or else as few times as will do. */
+static uint choose_row_tiles(const gpu_lowering *lowering, narrow_arguments *a, uint batches) {
+    const uint round = MAX_OF(lowering->device->processors * GROUPS_AT_ONCE / batches, 1);
     for (uint limit = round;; limit += round) {
-        for (uint tiles = 1; tiles * WARP_ROWS <= warps * WARP_THREADS; tiles++) {
-            if (number_groups(a->parts, a->part_count, a->output.is_gated, tiles) <= limit) return tiles;
+        for (uint tiles = 1; tiles <= MOST_ROW_TILES; tiles++) {
+            if (number_groups(a->parts, a->part_count, a->output.is_gated, tiles) <= limit)
+                return tiles;
         }
     }
 }
@@ -40,9 +45,11 @@ static uint choose_row_tiles(const gpu_lowering *lowering, narrow_arguments *a, 
 static uint lay_out(narrow_arguments *a, uint warps, uint room) {
     const uint rows = a->row_tiles * WARP_ROWS << a->output.is_gated;
     a->inputs_at = (1 + rows) * a->team_slots * sizeof(float);
-    a->rings_at = ROUND_UP(a->inputs_at + warps * 2 * a->run_blocks * BLOCK_COLUMNS, RING_ALIGNMENT);
+    a->rings_at =
+        ROUND_UP(a->inputs_at + warps * 2 * a->run_blocks * BLOCK_COLUMNS, RING_ALIGNMENT);
     if (!room) return a->rings_at;
-    const uint blocks = DIVIDE_UP(a->row_tiles, warps / a->team) * a->run_blocks << a->output.is_gated;
+    const uint blocks = DIVIDE_UP(a->row_tiles, warps / a->team) * a->run_blocks
+                        << a->output.is_gated;
     const uint left = room > a->rings_at ? (room - a->rings_at) / warps : 0;
     for (const tiled_matrix *part = a->parts; part < a->parts + a->part_count; part++) {
         const uint slot = ROUND_UP(part->tile_bytes, RING_ALIGNMENT);
@@ -54,12 +61,17 @@ static uint lay_out(narrow_arguments *a, uint warps, uint room) {
 
 void emit_narrow(gpu_lowering *lowering, narrow_arguments a, uint heads, uint tokens) {
     const cuda_device *cuda = cuda_of(lowering);
-    uint warps = choose_runs(&a);
-    a.row_tiles = choose_row_tiles(lowering, &a, warps, heads * tokens);
-    warps = MIN_OF(warps, a.team * a.row_tiles);
+    a.row_tiles = choose_row_tiles(lowering, &a, heads * tokens);
     const uint groups = number_groups(a.parts, a.part_count, a.output.is_gated, a.row_tiles);
-    const uint shared = lay_out(&a, warps, cuda->is_hopper ? knob("NR", cuda->shared_paired) : 0);
-    const gpu_dispatch dispatch = {"multiply_narrow", GPU_NO_TYPE, {groups, heads, tokens},
-                                   .threads = warps * WARP_THREADS, .shared_bytes = shared};
+    /* Where there is little work, its latency counts for more than room for the next kernel. */
+    const bool is_small = 2 * groups * heads * tokens <= 3 * (uint)lowering->device->processors &&
+                          a.row_tiles * a.blocks <= MAX_WARPS;
+    const uint warps = choose_runs(&a, is_small || a.mode != ONE_HEAD ? MAX_WARPS : USUAL_WARPS);
+    const uint shared = lay_out(&a, warps, cuda->is_hopper ? cuda->shared_paired : 0);
+    const gpu_dispatch dispatch = {"multiply_narrow",
+                                   GPU_NO_TYPE,
+                                   {groups, heads, tokens},
+                                   .threads = warps * WARP_THREADS,
+                                   .shared_bytes = shared};
     gpu_emit(lowering, dispatch, &a, sizeof a);
 }

@@ -1,11 +1,12 @@
 /* The shape of a wide product. */
 #include "cuda/products.h"
 
-enum { FEWEST_TOKENS = 16, MOST_TOKENS = 128, MOST_SPLITS = 16, MOST_INPUT_SLOTS = 6 };
+enum { FEWEST_TOKENS = 16, MOST_TOKENS = 128, MOST_SPLITS = 16 };
+enum { FEWEST_INPUT_SLOTS = 3, MOST_INPUT_SLOTS = 6 };
 enum { USUAL_WARPS = 8, LARGE_BLOCK_BYTES = 4096, SHORT_ROW_BLOCKS = 16 };
 
 uint wide_tokens(const gpu_lowering *lowering, uint rows) {
-    const uint most = cuda_of(lowering)->is_hopper ? knob("WN", MOST_TOKENS) : MOST_TOKENS / 2;
+    const uint most = cuda_of(lowering)->is_hopper ? MOST_TOKENS : MOST_TOKENS / 2;
     uint tokens = FEWEST_TOKENS;
     while (tokens < rows && tokens < most) tokens *= 2;
     return tokens;
@@ -13,7 +14,8 @@ uint wide_tokens(const gpu_lowering *lowering, uint rows) {
 
 /* A staged result is written out to the end of its last block. */
 static uint count_groups(wide_arguments *a, uint warps) {
-    uint rows = WIDE_UNIT_ROWS * number_groups(a->parts, a->part_count, a->output.is_gated, WIDE_UNIT_ROWS / WARP_ROWS);
+    uint rows = WIDE_UNIT_ROWS * number_groups(a->parts, a->part_count, a->output.is_gated,
+                                               WIDE_UNIT_ROWS / WARP_ROWS);
     if (a->staged_result) rows = ROUND_UP(rows, BLOCK_COLUMNS);
     return DIVIDE_UP(rows, warps * WARP_ROWS >> a->output.is_gated);
 }
@@ -21,7 +23,8 @@ static uint count_groups(wide_arguments *a, uint warps) {
 /* Two small groups overlap each other's starts and ends. But large weights leave a multiprocessor
  * short of bytes, and one large group fetches the inputs less often. Its size is then the one that
  * leaves the fewest multiprocessors idle in the last round. */
-static uint choose_warps(const gpu_lowering *lowering, wide_arguments *a, uint tokens, uint batches) {
+static uint choose_warps(const gpu_lowering *lowering, wide_arguments *a, uint tokens,
+                         uint batches) {
     const uint processors = lowering->device->processors;
     const bool is_brief = count_groups(a, USUAL_WARPS) * batches <= processors;
     if (tokens < MOST_TOKENS || a->parts[0].block_bytes < LARGE_BLOCK_BYTES) return USUAL_WARPS;
@@ -30,22 +33,26 @@ static uint choose_warps(const gpu_lowering *lowering, wide_arguments *a, uint t
     if (a->output.is_gated) return MAX_WARPS;
     const uint middle = (USUAL_WARPS + MAX_WARPS) / 2;
     const uint middle_cost = middle * DIVIDE_UP(count_groups(a, middle) * batches, processors);
-    return middle_cost < MAX_WARPS * DIVIDE_UP(count_groups(a, MAX_WARPS) * batches, processors) ? middle : MAX_WARPS;
+    return middle_cost < MAX_WARPS * DIVIDE_UP(count_groups(a, MAX_WARPS) * batches, processors)
+               ? middle
+               : MAX_WARPS;
 }
 
-/* Returns the bytes of shared memory. */
+/* Returns the bytes of shared memory. With few tokens, weights are what must be fetched far ahead.
+ */
 static uint lay_out(const cuda_device *cuda, wide_arguments *a, uint tokens, uint warps,
                     uint room) {
     const uint stage = WIDE_STAGE_SLABS(tokens) * tokens * SLAB_ROW_BYTES;
     const uint sums = tokens * (warps * WARP_ROWS + WIDE_SUM_PADDING) * sizeof(float);
     if (!cuda->is_hopper) return MAX_OF(2 * stage, sums);
     const uint tile = largest_tile(a->parts, a->part_count);
-    const uint least_rings = warps * tile * knob("WR", tokens == MOST_TOKENS ? 2 : 3);
+    const uint least_rings = warps * tile * (tokens == MOST_TOKENS ? 2 : 3);
     const uint slots = room > least_rings ? (room - least_rings) / stage : 0;
-    a->input_slots =
-        MIN_OF(MAX_OF(slots, 3), (uint)knob("WI", tokens == MOST_TOKENS ? MOST_INPUT_SLOTS : 3));
+    a->input_slots = MIN_OF(MAX_OF(slots, FEWEST_INPUT_SLOTS),
+                            tokens == MOST_TOKENS ? MOST_INPUT_SLOTS : FEWEST_INPUT_SLOTS);
     a->rings_at = a->input_slots * stage;
-    a->ring_bytes = MIN_OF((room - a->rings_at) / warps / 128 * 128, MAX_RING_SLOTS * tile);
+    a->ring_bytes = MIN_OF((room - a->rings_at) / warps / RING_ALIGNMENT * RING_ALIGNMENT,
+                           MAX_RING_SLOTS * tile);
     return MAX_OF(a->rings_at + warps * a->ring_bytes, sums);
 }
 
@@ -56,18 +63,17 @@ void emit_wide(gpu_lowering *lowering, wide_arguments *a, uint tokens, uint jobs
     const uint processors = lowering->device->processors;
     const uint warps = choose_warps(lowering, a, tokens, jobs * heads);
     const uint groups = count_groups(a, warps), tiles = groups * jobs * heads;
-    const uint places = processors * knob("WS", tokens == MOST_TOKENS ? 1 : 2);
+    const uint places = processors * (tokens == MOST_TOKENS ? 1 : 2);
     a->splits = MAX_OF(MIN_OF(MIN_OF(places / tiles, a->blocks / 2), MOST_SPLITS), 1);
     if (a->splits > 1) {
         a->partials = gpu_take_scratch(
             lowering, sizeof(float) * tiles * a->splits * tokens * warps * WARP_ROWS);
         a->counters = gpu_take_counters(lowering, tiles);
     }
-    const bool is_alone = warps > USUAL_WARPS || (tokens == MOST_TOKENS &&
-                                                  tiles * a->splits <= processors && knob("WA", 1));
+    const bool is_alone =
+        warps > USUAL_WARPS || (tokens == MOST_TOKENS && tiles * a->splits <= processors);
     const uint shared =
-        lay_out(cuda, a, tokens, warps,
-                is_alone ? cuda->shared_alone : (uint)knob("WROOM", cuda->shared_paired));
+        lay_out(cuda, a, tokens, warps, is_alone ? cuda->shared_alone : cuda->shared_paired);
     const gpu_dispatch dispatch = {kernels[__builtin_ctz(tokens / FEWEST_TOKENS)],
                                    GPU_NO_TYPE,
                                    {jobs, groups, heads * a->splits},
