@@ -4,7 +4,7 @@
 
 #include "cuda/driver.h"
 
-enum { SHORT_SPAN = 16, PANEL_BYTES = PAGE_TOKENS * SLAB_ROW_BYTES, MOST_SPLITS = 64 };
+enum { SMALL_STEP = 16, PANEL_BYTES = PAGE_TOKENS * SLAB_ROW_BYTES, MOST_SPLITS = 64 };
 
 typedef struct {
     uint key_slabs, value_slabs;
@@ -84,6 +84,7 @@ static flash_arguments describe(const gpu_lowering *lowering, const kernel_shape
                              .sharers = attend->heads / cache->kv_heads,
                              .slices = DIVIDE_UP(values.width, shape->value_slabs * SLAB_COLUMNS),
                              .window = attend->window ? attend->window : INT_MAX,
+                             .most_tokens = INT_MAX,
                              .scale = attend->scale * (float)M_LOG2E,
                              .softcap = attend->softcap * (float)M_LOG2E};
 }
@@ -94,9 +95,10 @@ static void emit_spans(gpu_lowering *lowering, const kernel_shape *shape, flash_
     const program *work = lowering->work;
     const uint rows = is_few ? FEW_ROWS : MANY_ROWS, threads = is_few ? FEW_THREADS : MANY_THREADS;
     const uint across = lowering->node->attend.heads / a.sharers * a.slices;
-    const uint tiles = DIVIDE_UP(work->max_tokens * a.sharers, rows) + work->max_spans - 1;
-    const uint busy = is_few ? work->max_spans * DIVIDE_UP(a.sharers, rows)
-                             : DIVIDE_UP(work->max_tokens * a.sharers, rows);
+    const uint full_tiles = DIVIDE_UP(work->max_tokens * a.sharers, rows);
+    const uint tiles =
+        a.span_tiles ? a.span_tiles * work->max_spans : full_tiles + work->max_spans - 1;
+    const uint busy = is_few ? work->max_spans * DIVIDE_UP(a.sharers, rows) : full_tiles;
     const uint places = lowering->device->processors * (is_few ? 2 : 1);
     const uint pages = DIVIDE_UP(MIN_OF((uint)work->context, a.window), PAGE_TOKENS);
 
@@ -122,13 +124,14 @@ bool cuda_lower_attend(gpu_lowering *lowering) {
     const kernel_shape *shape = shape_for(lowering, &lowering->node->attend);
     if (!shape) return false;
     flash_arguments a = describe(lowering, shape);
-    const bool has_long = lowering->work->max_tokens > SHORT_SPAN;
-    if (!has_long || lowering->work->max_spans > 1) {
-        a.most_tokens = SHORT_SPAN;
-        emit_spans(lowering, shape, a, true);
-        a.fewest_tokens = SHORT_SPAN + 1;
+    const bool is_small = lowering->work->max_tokens <= SMALL_STEP;
+    if (!is_small && lowering->work->max_spans > 1) {
+        flash_arguments shortest = a;
+        shortest.span_tiles = DIVIDE_UP(a.sharers, FEW_ROWS);
+        shortest.most_tokens = MAX_OF(FEW_ROWS / a.sharers, 1);
+        emit_spans(lowering, shape, shortest, true);
+        a.fewest_tokens = shortest.most_tokens + 1;
     }
-    a.most_tokens = INT_MAX;
-    if (has_long) emit_spans(lowering, shape, a, false);
+    emit_spans(lowering, shape, a, is_small);
     return true;
 }

@@ -38,8 +38,7 @@ static uint choose_warps(const gpu_lowering *lowering, wide_arguments *a, uint t
                : MAX_WARPS;
 }
 
-/* Returns the bytes of shared memory. With few tokens, weights are what must be fetched far ahead.
- */
+/* Returns the bytes of shared memory. With few tokens, weights take more of it than inputs. */
 static uint lay_out(const cuda_device *cuda, wide_arguments *a, uint tokens, uint warps,
                     uint room) {
     const uint stage = WIDE_STAGE_SLABS(tokens) * tokens * SLAB_ROW_BYTES;

@@ -23,9 +23,9 @@ enum {
     STAGED_ROW_MULTIPLE = 8,
     RING_ALIGNMENT = 128, /* the copy engine is much slower with less */
     NORMED_RUN_BLOCKS = 2,
-    
-    WIDE_SUM_PADDING = 4, /* floats, which keep two tokens in different banks */
- WIDE_UNIT_ROWS = 4 * WARP_ROWS, /* of the warps that multiply together */
+
+    WIDE_SUM_PADDING = 4,           /* floats, which keep two tokens in different banks */
+    WIDE_UNIT_ROWS = 4 * WARP_ROWS, /* of the warps that multiply together */
     STAGE_THREADS = 256,
     SORT_THREADS = 1024
 };
@@ -59,7 +59,7 @@ STRUCT(tiled_matrix) {
     address tiles, bias, scales; /* the last two as in an expert_part */
     uint format, rows, block_bytes, tile_bytes;
     uint first_group; /* or, for the wide kernel, its first WIDE_UNIT_ROWS */
- uint first_column;
+    uint first_column;
     float factor; /* for blocks in the file's layout; see tiles.h */
     float scale;  /* of the sums */
 };
@@ -88,7 +88,7 @@ STRUCT(narrow_arguments) {
     product_output output;
     address row_count, routing;
     uint routing_stride, used, mode, part_count, blocks;
-    
+
     uint row_tiles, runs, run_blocks, team, team_slots;
     uint inputs_at, rings_at, ring_bytes;
 };
@@ -152,6 +152,7 @@ STRUCT(flash_arguments) {
     uint q_stride, q_head_stride, gate_stride, gate_head_stride, result_stride, staged_rows;
     uint sharers, slices, window;    /* with no window, INT_MAX */
     uint fewest_tokens, most_tokens; /* of the spans that this dispatch takes */
+    uint span_tiles;                 /* optional: enough for any of those spans */
     uint least_pages;                /* of a split */
     float scale, softcap;            /* both times log2(e) */
 };

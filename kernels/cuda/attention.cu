@@ -20,10 +20,12 @@ struct query_tile {
     uint first_page, pages, splits;
     const uint *page_table;
 
-    /* Span s has the tiles from s + its first row / capacity, which leaves room for all of them. */
+    /* Without span_tiles, span s has the tiles from s + its first row / capacity, which leaves room
+     * for all of them. */
     METHOD query_tile(const flash_arguments &a, uint capacity) {
         const uint *step = GLOBAL(uint, a.step), *spans = step + a.spans_at;
         const auto first_tile = [&](uint span) {
+            if (a.span_tiles) return span * a.span_tiles;
             return span + spans[span * SPAN_WORDS + SPAN_FIRST] * a.sharers / capacity;
         };
         /* The last tiles have the most to do, and so start first. */
@@ -142,7 +144,8 @@ struct flash {
     }
 
     METHOD void fetch_page(uint i) const {
-        if (IS_FEW && i + 1 < tile.pages && (a.keys.type != KERNEL_F16 || a.values.type != KERNEL_F16)) {
+        if (IS_FEW && i + 1 < tile.pages &&
+            (a.keys.type != KERNEL_F16 || a.values.type != KERNEL_F16)) {
             prefetch_head<THREADS>(head_in(tile.first_page + i + 1), a.head_bytes);
         }
         if (i < tile.pages) {
