@@ -69,8 +69,14 @@ static inline void *arena_take(arena *from, size_t count, size_t size) {
     return from->base ? from->base + start : NULL;
 }
 
-/* Gives this thread one more of the stage's `count` items. A stage has one such loop at most. */
-bool cpu_next_item(cpu_worker *worker, int count, int *item);
+/* Gives this thread up to `most` more of the stage's `count` items, from `item` to `last`, and
+ * fewer as its share runs out. A stage has one such loop at most. */
+bool cpu_next_items(cpu_worker *worker, int count, int most, int *item, int *last);
+
+static inline bool cpu_next_item(cpu_worker *worker, int count, int *item) {
+    int last;
+    return cpu_next_items(worker, count, 1, item, &last);
+}
 
 /* Waits for all threads. Ops call it between their stages, not after the last. */
 void cpu_end_stage(cpu_worker *worker);

@@ -71,7 +71,10 @@ static void multiply_batches(const expert_work *work, const input_set *inputs,
     const experts_op *experts = &work->node->experts;
     const expert_part *part = up_input ? &experts->gate : &experts->down;
     const int panels = ((const cpu_matrix *)part->matrices->resident)->panels;
-    for (int item; cpu_next_item(work->worker, work->batch_count * panels, &item);) {
+    const int most = product_most_panels(DIVIDE_UP(work->choices, work->batch_count));
+    for (int item = 0, last = -1;
+         item <= last ||
+         cpu_next_items(work->worker, work->batch_count * panels, most, &item, &last);) {
         const expert_batch *batch = &work->batches[item / panels];
         product job = {.first = factor_of(part, input, batch->expert),
                        .stack = batch->expert,
@@ -81,7 +84,8 @@ static void multiply_batches(const expert_work *work, const input_set *inputs,
                        .out = out + (size_t)batch->first * part->matrices->rows,
                        .out_stride = part->matrices->rows};
         if (up_input) job.second = factor_of(&experts->up, up_input, batch->expert);
-        product_panel(work->worker->kernels, &work->scratch, &job, item % panels);
+        item += product_panels(work->worker->kernels, &work->scratch, &job, item % panels,
+                               last + 1 - item);
     }
     cpu_end_stage(work->worker);
 }

@@ -23,8 +23,10 @@ static int batch_rows(int rows, int panels, int threads) {
     return ROUND_UP(DIVIDE_UP(rows, batches), 2);
 }
 
-static void multiply_item(cpu_worker *worker, const op *node, const product_scratch *scratch,
-                          const product_factor *factors, int head, int first, int rows, int panel) {
+/* Returns how many of the `count` panels from `panel` it took. */
+static int multiply_items(cpu_worker *worker, const op *node, const product_scratch *scratch,
+                          const product_factor *factors, int head, int first, int rows, int panel,
+                          int count) {
     const matmul_op *matmul = &node->matmul;
     int column = head * factors->matrix->source.rows;
     for (; panel >= factors->matrix->panels; factors++) {
@@ -44,7 +46,7 @@ static void multiply_item(cpu_worker *worker, const op *node, const product_scra
         job.residual = ref_row(&worker->ref, matmul->residual, first) + column;
         job.residual_stride = cpu_row_stride(worker, matmul->residual);
     }
-    product_panel(worker->kernels, scratch, &job, panel);
+    return product_panels(worker->kernels, scratch, &job, panel, count);
 }
 
 void cpu_matmul(cpu_worker *worker, const op *node) {
@@ -68,9 +70,12 @@ void cpu_matmul(cpu_worker *worker, const op *node) {
     inputs_fill(worker, &inputs, &matmul->norm, input_row, &source);
     const int size = batch_rows(rows, panels * heads, worker->threads);
     const int batches = DIVIDE_UP(rows, size);
-    for (int item; cpu_next_item(worker, heads * batches * panels, &item);) {
-        const int first = item / panels % batches * size;
-        multiply_item(worker, node, &scratch, factors, item / panels / batches, first,
-                      MIN_OF(size, rows - first), item % panels);
+    const int items = heads * batches * panels, most = product_most_panels(size);
+    for (int item, last; cpu_next_items(worker, items, most, &item, &last);) {
+        while (item <= last) {
+            const int first = item / panels % batches * size;
+            item += multiply_items(worker, node, &scratch, factors, item / panels / batches, first,
+                                   MIN_OF(size, rows - first), item % panels, last + 1 - item);
+        }
     }
 }

@@ -28,14 +28,18 @@ static cpu_op *const functions[OP_KIND_COUNT] = {
 
 /* Each thread has a run of consecutive items, so that it reads memory in one long stream and
  * counts on a cache line of its own. Once that is done, it helps its neighbours. */
-bool cpu_next_item(cpu_worker *worker, int count, int *item) {
+bool cpu_next_items(cpu_worker *worker, int count, int most, int *item, int *last) {
     for (; worker->victim < MIN_OF(VICTIMS, worker->threads); worker->victim++) {
         const int owner = (worker->thread + worker->victim) % worker->threads;
         const int first = (int)DIVIDE_UP((int64_t)count * owner, worker->threads);
         const int end = (int)DIVIDE_UP((int64_t)count * (owner + 1), worker->threads);
         if (end - first <= (worker->victim > 0)) continue;
         atomic_int *taken = &worker->device->counters[owner].taken[worker->stage % 2];
-        *item = first + atomic_fetch_add_explicit(taken, 1, memory_order_relaxed);
+        const int left =
+            most > 1 ? end - first - atomic_load_explicit(taken, memory_order_relaxed) : 1;
+        const int size = MAX_OF(1, MIN_OF(most, left / 2));
+        *item = first + atomic_fetch_add_explicit(taken, size, memory_order_relaxed);
+        *last = MIN_OF(end, *item + size) - 1;
         if (*item < end) return true;
     }
     return false;

@@ -27,7 +27,7 @@ const product_input *inputs_add(cpu_worker *worker, input_set *inputs, const wei
     product_input *form = inputs->forms;
     for (; form < inputs->forms + inputs->form_count; form++)
         if (form->format->group == format->group && form->format->offset == format->offset &&
- form->format->input_limit == format->input_limit)
+            form->format->input_limit == format->input_limit)
             return form;
     inputs->form_count++;
     *form = (product_input){.format = format, .planes = is_fine && format->group ? 2 : 1};
@@ -101,11 +101,12 @@ static scaled_sums sums_of(const product *job, const product_factor *factor, int
                            const float *sums) {
     const product_input *input = factor->input;
     const bool is_float = factor->matrix->format.coding == CODE_FLOAT;
-    return (scaled_sums){.sums = sums,
-                         .row_scales = is_float ? NULL : input->scales + job->first_row * input->planes,
-                         .planes = input->planes,
-                         .scale = factor->scale,
-                         .bias = factor->bias ? factor->bias + column : NULL};
+    return (scaled_sums){
+        .sums = sums,
+        .row_scales = is_float ? NULL : input->scales + job->first_row * input->planes,
+        .planes = input->planes,
+        .scale = factor->scale,
+        .bias = factor->bias ? factor->bias + column : NULL};
 }
 
 static void multiply(const cpu_kernels *kernels, const product *job, const product_factor *factor,
@@ -113,33 +114,43 @@ static void multiply(const cpu_kernels *kernels, const product *job, const produ
     const cpu_matrix *matrix = factor->matrix;
     const product_input *input = factor->input;
     const size_t first = (size_t)job->first_row * input->planes;
-    kernels->multiply(&(panel_product){
-        .format = &matrix->format,
-        .panel = matrix_panel(kernels, matrix, job->stack, panel, spare),
-        .columns = matrix->source.columns,
-        .input = input->data + first * input_chunk_bytes(matrix->format.group),
-        .input_stride = input->stride,
-        .rows = job->rows * input->planes,
-        .sums = sums,
-        .finish = finish});
+    kernels->multiply(
+        &(panel_product){.format = &matrix->format,
+                         .panel = matrix_panel(kernels, matrix, job->stack, panel, spare),
+                         .columns = matrix->source.columns,
+                         .input = input->data + first * input_chunk_bytes(matrix->format.group),
+                         .input_stride = input->stride,
+                         .rows = job->rows * input->planes,
+                         .sums = sums,
+                         .finish = finish});
 }
 
-void product_panel(const cpu_kernels *kernels, const product_scratch *scratch, const product *job,
-                   int panel) {
-    const int column = panel * kernels->panel_rows;
+/* All of the first factor's panels come before the second's, since each change of stream stalls the
+ * processor's prefetching. */
+int product_panels(const cpu_kernels *kernels, const product_scratch *scratch, const product *job,
+                   int first, int count) {
     const bool is_gated = job->second.matrix;
-    const product_finish finish = {
-        .first = sums_of(job, &job->first, column, scratch->sums[0]),
-        .second = is_gated ? sums_of(job, &job->second, column, scratch->sums[1]) : (scaled_sums){0},
-        .act = job->act,
-        .softcap = job->softcap,
-        .residual = job->residual ? job->residual + column : NULL,
-        .out = job->out + column,
-        .residual_stride = job->residual_stride,
-        .out_stride = job->out_stride,
-        .width = MIN_OF(kernels->panel_rows, job->first.matrix->source.rows - column)};
-    multiply(kernels, job, &job->first, panel, scratch->spare, scratch->sums[0],
-             is_gated ? NULL : &finish);
-    if (is_gated)
-        multiply(kernels, job, &job->second, panel, scratch->spare, scratch->sums[1], &finish);
+    const product_factor *last = is_gated ? &job->second : &job->first;
+    const size_t kept =
+        is_gated ? (size_t)job->rows * job->first.input->planes * kernels->panel_rows : 0;
+    count = MIN_OF(count, MIN_OF(product_most_panels(job->rows), last->matrix->panels - first));
+    for (int i = 0; is_gated && i < count; i++)
+        multiply(kernels, job, &job->first, first + i, scratch->spare, scratch->sums[0] + i * kept,
+                 NULL);
+    for (int i = 0; i < count; i++) {
+        const int column = (first + i) * kernels->panel_rows;
+        const product_finish finish = {
+            .first = sums_of(job, &job->first, column, scratch->sums[0] + i * kept),
+            .second =
+                is_gated ? sums_of(job, &job->second, column, scratch->sums[1]) : (scaled_sums){0},
+            .act = job->act,
+            .softcap = job->softcap,
+            .residual = job->residual ? job->residual + column : NULL,
+            .out = job->out + column,
+            .residual_stride = job->residual_stride,
+            .out_stride = job->out_stride,
+            .width = MIN_OF(kernels->panel_rows, last->matrix->source.rows - column)};
+        multiply(kernels, job, last, first + i, scratch->spare, scratch->sums[is_gated], &finish);
+    }
+    return count;
 }

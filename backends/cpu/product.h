@@ -1,4 +1,4 @@
-/* What MATMUL and EXPERTS share: input in the kernels' form, and one panel's product with it. */
+/* What MATMUL and EXPERTS share: input in the kernels' form, and panels' products with it. */
 #ifndef INGOT_CPU_PRODUCT_H
 #define INGOT_CPU_PRODUCT_H
 
@@ -57,8 +57,11 @@ typedef struct {
 /* For products with any of the op's matrices. */
 product_scratch product_take_scratch(cpu_worker *worker, const op *node);
 
-/* Computes the columns of `out` that one panel gives. */
-void product_panel(const cpu_kernels *kernels, const product_scratch *scratch, const product *job,
-                   int panel);
+/* The most panels that one call multiplies by `rows` rows. */
+static inline int product_most_panels(int rows) { return MAX_OF(1, BATCH_ROWS / rows); }
+
+/* Computes the columns of `out` that up to `count` panels from `first` give. Returns how many. */
+int product_panels(const cpu_kernels *kernels, const product_scratch *scratch, const product *job,
+                   int first, int count);
 
 #endif

@@ -87,7 +87,7 @@ def objects(output: str) -> Iterator[dict]:
 def bench(job: Job, *more: object) -> Samples:
     options = job.options
     flags = f"-p {options.prompt} -n {options.generated} -r {options.repetitions} -o json"
-    if job.engine == "llama" and options.prompt:  # its own warm-up would repeat the whole prompt
+    if job.engine != "ik" and options.prompt and not more:  # their own warm-up repeats the prompt
         flags = f"--no-warmup -p {WARM_UP} {flags}"
     run = job.evaluate("bench", *flags.split(), *more)
     for row in objects(run.output):
