@@ -179,7 +179,8 @@ static bool lower(gpu_lowering *lowering) {
     switch (lowering->node->kind) {
     case OP_MATMUL: cuda_lower_matmul(lowering); return true;
     case OP_EXPERTS: cuda_lower_experts(lowering); return true;
-    case OP_ATTEND: return cuda_lower_attend(lowering);
+    case OP_NORM: return cuda_folds_norm(lowering, lowering->node);
+ case OP_ATTEND: return cuda_lower_attend(lowering);
     default: return false;
     }
 }

@@ -36,6 +36,8 @@ bool cuda_lower_attend(gpu_lowering *lowering);
 /* Whether an op leaves its result staged, in the result's own buffer, for the one product that
  * reads it. Both ops ask this of the first. */
 bool cuda_hands_over_staged(const gpu_lowering *lowering, const op *maker);
+/* Whether a NORM is left to the narrow products that read it. */
+bool cuda_folds_norm(const gpu_lowering *lowering, const op *maker);
 bool cuda_takes_attend(const gpu_lowering *lowering, const attend_op *attend);
 
 static inline uint cuda_staged_rows(const gpu_lowering *lowering, operand columns) {

@@ -9,8 +9,7 @@ static tiled_matrix matrix_of(const expert_part *part) {
 }
 
 static product_input input_of(const gpu_lowering *lowering, const experts_op *experts) {
-    return plain_input(gpu_operand(lowering, experts->input), gpu_stride(lowering, experts->input),
-                       0, experts->input.width);
+    return normed_input(lowering, experts->input, (norm_spec){0});
 }
 
 static void lower_by_choice(gpu_lowering *lowering, uint rows) {
@@ -30,7 +29,8 @@ static void lower_by_choice(gpu_lowering *lowering, uint rows) {
                           ONE_CHOICE,
                           .part_count = 2,
                           .blocks = blocks_of(experts->input.width)};
-    emit_narrow(lowering, a, used, rows);
+    fold_norm_into(lowering, experts->input, &a.input);
+ emit_narrow(lowering, a, used, rows);
 
     a.parts[0] = matrix_of(&experts->down);
     a.input = plain_input(hidden, used * width, width, width);
@@ -107,16 +107,15 @@ static void lower_by_expert(gpu_lowering *lowering, uint rows) {
                 DIVIDE_UP(width, STAGE_THREADS));
 }
 
-void cuda_lower_experts(gpu_lowering *lowering) {
-    const experts_op *experts = &lowering->node->experts;
-    const uint rows = gpu_max_rows(lowering, lowering->node->out), used = experts->used;
-    const product_input input = input_of(lowering, experts),
-                        hidden = plain_input(0, 0, 0, experts->down.matrices->columns);
-    if (rows * used <= MOST_NARROW_CHOICES &&
+bool experts_are_narrow(const gpu_lowering *lowering, const experts_op *experts) {
+    const product_input input = input_of(lowering, experts);
+    const product_input hidden = plain_input(0, 0, 0, experts->down.matrices->columns);
+    return gpu_max_rows(lowering, experts->input) * experts->used <= MOST_NARROW_CHOICES &&
         experts->gate.matrices->type == experts->up.matrices->type &&
-        narrow_suits(lowering, &input, 1) && narrow_suits(lowering, &hidden, used)) {
-        lower_by_choice(lowering, rows);
-    } else {
-        lower_by_expert(lowering, rows);
-    }
+        narrow_suits(lowering, &input, 1) && narrow_suits(lowering, &hidden, experts->used);
+}
+
+void cuda_lower_experts(gpu_lowering *lowering) {
+    const uint rows = gpu_max_rows(lowering, lowering->node->out);
+    (experts_are_narrow(lowering, &lowering->node->experts) ? lower_by_choice : lower_by_expert)(lowering, rows);
 }

@@ -1,6 +1,4 @@
 /* Lowering MATMUL. */
-#include <string.h>
-
 #include "cuda/products.h"
 
 _Static_assert((int)MAX_PARTS == (int)OP_MAX_PARTS, "parts");
@@ -10,19 +8,14 @@ enum { MOST_NARROW_TOKENS = 8, MOST_REREAD_BYTES = 24 << 20 };
 
 static product_input input_of(const gpu_lowering *lowering, const matmul_op *product) {
     const weight *matrix = product->parts[0].matrix;
-    const uint head_stride =
-        matrix->count > 1 ? head_stride_of(product->input, matrix->columns) : 0;
-    product_input input =
-        plain_input(gpu_operand(lowering, product->input), gpu_stride(lowering, product->input),
-                    head_stride, matrix->columns);
-    input.norm = product->norm.kind;
-    input.epsilon = product->norm.epsilon;
-    input.gain = gpu_weight_address(product->norm.gain);
-    input.bias = gpu_weight_address(product->norm.bias);
+    product_input input = normed_input(lowering, product->input, product->norm);
+    if (matrix->count > 1) {
+        input = plain_input(input.source, input.stride, head_stride_of(product->input, matrix->columns), matrix->columns);
+    }
     return input;
 }
 
-static bool is_narrow(const gpu_lowering *lowering, const matmul_op *product) {
+bool matmul_is_narrow(const gpu_lowering *lowering, const matmul_op *product) {
     const uint rows = gpu_max_rows(lowering, product->input);
     const product_input input = input_of(lowering, product);
     size_t bytes = 0;
@@ -30,34 +23,6 @@ static bool is_narrow(const gpu_lowering *lowering, const matmul_op *product) {
     return rows <= MOST_NARROW_TOKENS && (rows - 1) * bytes <= MOST_REREAD_BYTES &&
            narrow_suits(lowering, &input, 1) &&
            (!product->gated || product->parts[0].matrix->type == product->parts[1].matrix->type);
-}
-
-static bool can_make_staged(const gpu_lowering *lowering, const op *maker) {
-    if (maker->kind == OP_ATTEND) {
-        return maker->out.width % BLOCK_COLUMNS == 0 && cuda_takes_attend(lowering, &maker->attend);
-    }
-    return maker->kind == OP_MATMUL && maker->matmul.gated && !is_narrow(lowering, &maker->matmul);
-}
-
-bool cuda_hands_over_staged(const gpu_lowering *lowering, const op *maker) {
-    const program *work = lowering->work;
-    const operand value = maker->out;
-    const op *end = work->ops + work->op_count, *reader = maker + 1;
-    if (reader == end || reader->kind != OP_MATMUL || work->escapes[value.value]) return false;
-    const matmul_op *product = &reader->matmul;
-    const size_t bytes =
-        (size_t)2 * cuda_staged_rows(lowering, value) * ROUND_UP(value.width, BLOCK_COLUMNS);
-    if (memcmp(&product->input, &value, sizeof value) != 0 || product->norm.kind != NORM_NONE ||
-        product->parts[0].matrix->count > 1 || is_narrow(lowering, product) ||
-        bytes > work->values[value.value].buffer->size || !can_make_staged(lowering, maker)) {
-        return false;
-    }
-    int uses = 0;
-    for (const op *node = reader; node < end; node++) {
-        const operand *inputs[OP_MAX_INPUTS];
-        for (int n = op_inputs(node, inputs); n--;) uses += inputs[n]->value == value.value;
-    }
-    return uses == 1;
 }
 
 static void describe_parts(const matmul_op *product, tiled_matrix *parts) {
@@ -102,7 +67,7 @@ void cuda_lower_matmul(gpu_lowering *lowering) {
                                    product->act,
                                    product->gated,
                                    product->softcap};
-    if (is_narrow(lowering, product)) {
+    if (matmul_is_narrow(lowering, product)) {
         narrow_arguments a = {.input = input_of(lowering, product),
                               .output = output,
                               .row_count = row_count,
@@ -110,7 +75,8 @@ void cuda_lower_matmul(gpu_lowering *lowering) {
                               .part_count = product->part_count,
                               .blocks = blocks};
         describe_parts(product, a.parts);
-        if (!narrow_applies_norm(&a.input)) {
+        fold_norm_into(lowering, product->input, &a.input);
+ if (!narrow_applies_norm(&a.input)) {
             a.input = plain_input(gpu_normalise(lowering, product->input, product->norm),
                                   a.input.width, 0, a.input.width);
         }

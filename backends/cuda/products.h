@@ -13,6 +13,21 @@ static inline product_input plain_input(address source, uint stride, uint head_s
         .is_aligned = source % 16 == 0 && (stride | head_stride | width) % 4 == 0};
 }
 
+static inline product_input normed_input(const gpu_lowering *lowering, operand columns, norm_spec norm) {
+    product_input input = plain_input(gpu_operand(lowering, columns), gpu_stride(lowering, columns), 0, columns.width);
+    input.norm = norm.kind;
+    input.epsilon = norm.epsilon;
+    input.gain = gpu_weight_address(norm.gain);
+    input.bias = gpu_weight_address(norm.bias);
+    return input;
+}
+
+/* Where `value` is the result of a folded NORM, points `input` to that op's own. */
+void fold_norm_into(const gpu_lowering *lowering, operand value, product_input *input);
+
+bool matmul_is_narrow(const gpu_lowering *lowering, const matmul_op *product);
+bool experts_are_narrow(const gpu_lowering *lowering, const experts_op *experts);
+
 /* Gives the parts their groups, of `row_tiles` each, and returns how many there are. */
 static inline uint number_groups(tiled_matrix *parts, uint count, bool is_gated, uint row_tiles) {
     uint groups = 0;

@@ -229,6 +229,18 @@ static expert_part expert_part_of(op_case *test, ingot_type type, int columns, i
     return part;
 }
 
+/* As in a model, where a backend may leave the norm to its readers. */
+static void normalise_experts(op_case *test, experts_op *experts) {
+    const int width = experts->input.width;
+    const norm_op norm = {experts->input, norm_of(test, width), .group = width};
+    experts->residual = experts->input;
+    experts->input = graph_add(test->g, (op){OP_NORM, .norm = norm});
+    if (!case_has(test, "shared")) return;
+    const matmul_part part = {case_matrix(test, INGOT_F32, width, width, 1), .scale = 1};
+    const matmul_op shared = {experts->input, .part_count = 1, .parts = {part}, .residual = experts->residual};
+    experts->residual = graph_add(test->g, (op){OP_MATMUL, .matmul = shared});
+}
+
 static op build_experts(op_case *test) {
     const int width = case_number(test, "width", 256), hidden = case_number(test, "hidden", 64);
     const ingot_type type = case_type(test, "type", INGOT_F32);
@@ -240,6 +252,7 @@ static op build_experts(op_case *test) {
     experts.up = expert_part_of(test, case_type(test, "up", type), width, hidden);
     experts.down = expert_part_of(test, case_type(test, "down", type), hidden, width);
     experts.residual = input_if(test, "residual", width);
+    if (case_has(test, "rms")) normalise_experts(test, &experts);
     if (!case_has(test, "tapped")) return (op){OP_EXPERTS, .experts = experts};
     experts.hidden = graph_value(test->g, hidden * experts.used, false);
     graph_add(test->g, (op){OP_EXPERTS, .experts = experts});

@@ -101,6 +101,7 @@ static const char *const small_cases[] = {
     "moe silu type=Q4_K down=Q5_0 hidden=32 experts=64 used=6 {,uneven} steps=1/7/70",
     "moe silu type=Q4_K up=Q5_K down=Q6_K hidden=256 uneven normalise steps=1/40",
     "moe silu type=Q8_0 down={Q5_0,F16} width=32 hidden={1408,10944} experts=3 steps=1/9",
+    "moe silu width=512 rms gain {,shared,offset=3}" FEW,
     "moe silu type={F32,F16} width=20 hidden=7 used=8" FEW,
     "conv taps={2,4,16} {,bias offset=3}",
     "conv width=1030" MANY,

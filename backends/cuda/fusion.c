@@ -1,0 +1,79 @@
+/* Work that moves from one op to another. Each of the ops asks the same question of the plan. */
+#include <string.h>
+
+#include "cuda/products.h"
+
+/* A norm's readers are the router and the experts, routed and shared, that follow it closely. */
+enum { MOST_OPS_APART = 8 };
+
+static int uses_of(const op *node, operand value) {
+    const operand *inputs[OP_MAX_INPUTS];
+    int uses = 0;
+    for (int n = op_inputs(node, inputs); n--;) uses += inputs[n]->value == value.value;
+    return uses;
+}
+
+static bool is_same(operand a, operand b) { return !memcmp(&a, &b, sizeof a); }
+
+static bool multiplies_whole(const matmul_op *product, operand value) {
+    return is_same(product->input, value) && product->norm.kind == NORM_NONE && product->parts[0].matrix->count == 1;
+}
+
+static bool can_make_staged(const gpu_lowering *lowering, const op *maker) {
+    if (maker->kind == OP_ATTEND) {
+        return maker->out.width % BLOCK_COLUMNS == 0 && cuda_takes_attend(lowering, &maker->attend);
+    }
+    return maker->kind == OP_MATMUL && maker->matmul.gated && !matmul_is_narrow(lowering, &maker->matmul);
+}
+
+bool cuda_hands_over_staged(const gpu_lowering *lowering, const op *maker) {
+    const program *work = lowering->work;
+    const operand value = maker->out;
+    const op *end = work->ops + work->op_count, *reader = maker + 1;
+    if (reader == end || reader->kind != OP_MATMUL || work->escapes[value.value]) return false;
+    const matmul_op *product = &reader->matmul;
+    const size_t bytes =
+        (size_t)2 * cuda_staged_rows(lowering, value) * ROUND_UP(value.width, BLOCK_COLUMNS);
+    if (!multiplies_whole(product, value) || matmul_is_narrow(lowering, product) ||
+        bytes > work->values[value.value].buffer->size || !can_make_staged(lowering, maker)) {
+        return false;
+    }
+    int uses = 0;
+    for (const op *node = reader; node < end; node++) uses += uses_of(node, value);
+    return uses == 1;
+}
+
+static bool could_apply_norm(const gpu_lowering *lowering, const op *reader, operand value) {
+    if (reader->kind == OP_MATMUL) {
+        return multiplies_whole(&reader->matmul, value) && matmul_is_narrow(lowering, &reader->matmul);
+    }
+    return reader->kind == OP_EXPERTS && is_same(reader->experts.input, value) && !reader->experts.hidden.value &&
+           experts_are_narrow(lowering, &reader->experts);
+}
+
+bool cuda_folds_norm(const gpu_lowering *lowering, const op *maker) {
+    const program *work = lowering->work;
+    const norm_op *norm = &maker->norm;
+    const product_input input = normed_input(lowering, norm->input, norm->norm);
+    if (norm->gate.value || norm->residual.value || norm->group != norm->input.width ||
+        work->escapes[maker->out.value] || !input.is_aligned || !narrow_applies_norm(&input)) {
+        return false;
+    }
+    /* The norm's input may end its life here, and leave its buffer to a later result. */
+    bool is_intact = true;
+    for (const op *node = maker + 1; node < work->ops + work->op_count; node++) {
+        const int uses = uses_of(node, maker->out);
+        is_intact &= node - maker <= MOST_OPS_APART && work->values[node->out.value].buffer != work->values[norm->input.value].buffer;
+        if (uses && !(uses == 1 && is_intact && could_apply_norm(lowering, node, maker->out))) return false;
+    }
+    return true;
+}
+
+void fold_norm_into(const gpu_lowering *lowering, operand value, product_input *input) {
+    const ptrdiff_t earlier = MIN_OF(lowering->node - lowering->work->ops, MOST_OPS_APART);
+    for (const op *maker = lowering->node - earlier; maker < lowering->node; maker++) {
+        if (maker->kind == OP_NORM && maker->out.value == value.value && cuda_folds_norm(lowering, maker)) {
+            *input = normed_input(lowering, maker->norm.input, maker->norm.norm);
+        }
+    }
+}
