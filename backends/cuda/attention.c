@@ -4,7 +4,8 @@
 
 #include "cuda/driver.h"
 
-enum { SMALL_STEP = 16, PANEL_BYTES = PAGE_TOKENS * SLAB_ROW_BYTES, MOST_SPLITS = 64 };
+enum { SMALL_STEP = 16, PANEL_BYTES = PAGE_TOKENS * SLAB_ROW_BYTES };
+enum { MOST_SPLITS = 64, MOST_PARTIAL_BYTES = 20 << 20 };
 
 typedef struct {
     uint key_slabs, value_slabs;
@@ -104,12 +105,12 @@ static void emit_spans(gpu_lowering *lowering, const kernel_shape *shape, flash_
 
     /* Merging splits costs about as much as this many pages. */
     a.least_pages = is_few ? 4 : 8;
-    const uint splits = MAX_OF(
-        MIN_OF(MIN_OF(places / (across * busy), DIVIDE_UP(pages, a.least_pages)), MOST_SPLITS), 1);
+    const size_t pitch = shape->value_slabs * SLAB_COLUMNS + ATTENTION_PARTIAL_PADDING;
+    const size_t split_bytes = sizeof(float) * pitch * rows * across * tiles;
+    uint splits = MIN_OF(places / (across * busy), DIVIDE_UP(pages, a.least_pages));
+    splits = MAX_OF(MIN_OF(MIN_OF(splits, MOST_PARTIAL_BYTES / split_bytes), MOST_SPLITS), 1);
     if (splits > 1) {
-        const size_t pitch = shape->value_slabs * SLAB_COLUMNS + ATTENTION_PARTIAL_PADDING;
-        a.partials =
-            gpu_take_scratch(lowering, sizeof(float) * pitch * rows * splits * across * tiles);
+        a.partials = gpu_take_scratch(lowering, split_bytes * splits);
         a.counters = gpu_take_counters(lowering, (size_t)across * tiles);
     }
     const gpu_dispatch dispatch = {is_few ? shape->few : shape->many,

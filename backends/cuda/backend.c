@@ -168,8 +168,9 @@ static int list_devices(ingot_device_info *devices, int capacity) {
     const int count = MIN_OF(device_count(), capacity);
     for (int i = 0; i < count; i++) {
         cuda_device found = {0};
-        connect_device(&found, i);
+        const int code = connect_device(&found, i);
         devices[i] = found.stream.gpu.base.info;
+        devices[i].is_unusable = code || version_of(&found) < OLDEST_VERSION;
         disconnect_device(&found);
     }
     return count;
@@ -180,7 +181,7 @@ static bool lower(gpu_lowering *lowering) {
     case OP_MATMUL: cuda_lower_matmul(lowering); return true;
     case OP_EXPERTS: cuda_lower_experts(lowering); return true;
     case OP_NORM: return cuda_folds_norm(lowering, lowering->node);
- case OP_ATTEND: return cuda_lower_attend(lowering);
+    case OP_ATTEND: return cuda_lower_attend(lowering);
     default: return false;
     }
 }
@@ -230,5 +231,9 @@ static device *open_device(int index, int threads, ingot_error *error) {
     return NULL;
 }
 
-const backend cuda_backend = {"cuda", .list = list_devices, .open = open_device,
-                              .close = close_device, STREAM_BACKEND_ENTRIES};
+const backend cuda_backend = {"cuda",
+                              .list = list_devices,
+                              .open = open_device,
+                              .close = close_device,
+                              STREAM_BACKEND_ENTRIES,
+                              .column_multiple = BLOCK_COLUMNS};

@@ -70,7 +70,7 @@ static _Noreturn void list_devices(void) {
             printf(" (%llu MiB, %llu MiB free)", (unsigned long long)(device->total_bytes >> 20),
                    (unsigned long long)(device->free_bytes >> 20));
         }
-        puts(device->is_software ? " [software]" : "");
+        puts(device->is_unusable ? " [unusable]" : device->is_software ? " [software]" : "");
     }
     exit(cli_finish(EXIT_SUCCESS));
 }

@@ -97,6 +97,8 @@ struct backend {
 
     /* Optional: bytes a second of a plain read from memory. */
     bool (*measure_bandwidth)(device *self, double *bytes_per_second, ingot_error *error);
+    /* Optional: the multiple that load_weight pads the rows of a matrix to. */
+    int column_multiple;
 };
 
 /* The build defines INGOT_HAS_CUDA and the like for those that it includes. */

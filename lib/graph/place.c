@@ -38,10 +38,18 @@ static uint64_t allocated(uint64_t bytes) {
     return bytes > GPU_PAGE / 2 ? ROUND_UP(bytes, GPU_PAGE) : bytes;
 }
 
-uint64_t place_gpu_op_bytes(const graph *g, const ingot_capacity *capacity, const op *node) {
+static uint64_t padded_bytes(const weight *source, int column_multiple) {
+    if (source->role != WEIGHT_MATRIX || !column_multiple) return weight_bytes(source);
+    return ingot_type_bytes(source->type, ROUND_UP((size_t)source->columns, column_multiple)) *
+           source->rows * source->count;
+}
+
+uint64_t place_gpu_op_bytes(const graph *g, const ingot_capacity *capacity, const op *node,
+                            int column_multiple) {
     const weight *weights[OP_MAX_WEIGHTS];
     uint64_t bytes = allocated(layout_op_memory(g, capacity, node));
-    for (int n = op_weights(node, weights); n--;) bytes += allocated(weight_bytes(weights[n]));
+    for (int n = op_weights(node, weights); n--;)
+        bytes += allocated(padded_bytes(weights[n], column_multiple));
     return bytes;
 }
 
@@ -65,9 +73,13 @@ static uint64_t budget_of(const fitting *fit, int index) {
 }
 
 static void weigh_units(const graph *g, fitting *fit) {
+    int multiple = 0;
+    for (int i = 1; i < fit->request->device_count; i++) {
+        multiple = MAX_OF(multiple, fit->request->devices[i]->backend->column_multiple);
+    }
     for (size_t i = 0; i < g->op_count; i++) {
         const op *node = &g->ops[i];
-        const uint64_t bytes = place_gpu_op_bytes(g, &fit->request->capacity, node);
+        const uint64_t bytes = place_gpu_op_bytes(g, &fit->request->capacity, node, multiple);
         unit *owner = &fit->units[MAX_OF(node->layer, 0)];
         *(node->kind == OP_EXPERTS ? &owner->expert_bytes : &owner->dense_bytes) += bytes;
     }

@@ -22,7 +22,8 @@ int graph_place(graph *g, const placement *request);
 uint64_t place_budget(const device *target, const device *host);
 
 /* What a GPU gives up for an op's weights and its cache or state, and for running any step. */
-uint64_t place_gpu_op_bytes(const graph *g, const ingot_capacity *capacity, const op *node);
+uint64_t place_gpu_op_bytes(const graph *g, const ingot_capacity *capacity, const op *node,
+                            int column_multiple);
 uint64_t place_gpu_step_bytes(const graph *g, const ingot_capacity *capacity);
 
 #endif

@@ -12,6 +12,7 @@ typedef struct {
     uint64_t total_bytes, free_bytes;
     bool is_gpu;
     bool is_software; /* a GPU interface emulated on the CPU */
+    bool is_unusable; /* too old, or refusing this process; opening it says which */
 } ingot_device_info;
 
 /* Returns how many it wrote. */

@@ -54,7 +54,8 @@ static bool has_room(const ingot_model *model, const ingot_capacity *capacity, i
         if (g->ops[i].device != index) continue;
         weights += ingot_model_op(model, (int)i).weight_bytes;
         caches += layout_op_memory(g, capacity, &g->ops[i]);
-        on_gpu += place_gpu_op_bytes(g, capacity, &g->ops[i]);
+        on_gpu += place_gpu_op_bytes(g, capacity, &g->ops[i],
+                                     model->devices.items[index]->backend->column_multiple);
     }
     if (!caches) return true;
     const uint64_t budget = place_budget(model->devices.items[index], model->devices.items[0]);

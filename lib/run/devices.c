@@ -56,7 +56,7 @@ static void choose_automatically(const ingot_model_options *options, choices *ch
         ingot_device_info found[INGOT_MAX_DEVICES];
         const int count = (*entry)->list(found, INGOT_MAX_DEVICES);
         for (int i = 0; i < count; i++) {
-            if (found[i].is_software) continue;
+            if (found[i].is_software || found[i].is_unusable) continue;
             if (wants_all || !chosen->gpu_count) {
                 chosen->gpus[chosen->gpu_count++] = (choice){*entry, i};
             } else if (found[i].total_bytes > found[chosen->gpus[0].index].total_bytes) {

@@ -28,8 +28,9 @@ def table() -> bool:
     for row in rows:
         work = f"{Path(row['model_filename']).stem} {row['test']} x{row['n_parallel']}"
         print(f"{work:44} {row['avg_ts']:8.0f} ± {row['stddev_ts']:.0f}")
-    print(f"{'ingot-run on the first':44} {answer['timings']['predicted_per_second']:8.0f}")
-    return True
+    rate = answer["timings"]["predicted_per_second"]
+    print(f"{'ingot-run on the first':44} {rate:8.0f}")
+    return bool(rate >= 0.95 * next(row["avg_ts"] for row in rows if row["test"] == "tg128"))
 
 
 if __name__ == "__main__":

@@ -212,10 +212,20 @@ static void fitting_counts_whole_pages_and_the_scratch_of_a_large_batch(void **s
     op node = {OP_EXPERTS, .out.width = 3072, .experts = {.used = 8, part, part, part}};
     const graph g = {.ops = &node, .op_count = 1, .values = &(value_shape){0}, .value_count = 1};
     ingot_capacity capacity = {64, 1, 512, 1, INGOT_F16, INGOT_F16};
-    assert_int_equal(place_gpu_op_bytes(&g, &capacity, &node), 18 * mebibyte);
+    assert_int_equal(place_gpu_op_bytes(&g, &capacity, &node, 0), 18 * mebibyte);
     assert_int_equal(place_gpu_step_bytes(&g, &capacity), 0);
     capacity.batch = 4096;
     assert_int_equal(place_gpu_step_bytes(&g, &capacity), (1024 - 128) * mebibyte);
+}
+
+static void fitting_counts_padded_rows(void **state) {
+    (void)state;
+    const weight adapter = {.role = WEIGHT_MATRIX, INGOT_F16, 16, 1024, 1, .row_bytes = 32};
+    op node = {OP_MATMUL, .matmul = {.part_count = 1, .parts = {{&adapter}}}};
+    const graph g = {.ops = &node, .op_count = 1};
+    const ingot_capacity capacity = {64, 1, 512, 1, INGOT_F16, INGOT_F16};
+    assert_int_equal(place_gpu_op_bytes(&g, &capacity, &node, 0), 1024 * 16 * 2);
+    assert_int_equal(place_gpu_op_bytes(&g, &capacity, &node, 256), 1024 * 256 * 2);
 }
 
 static bool is_fused_product(const op *node) {
@@ -279,6 +289,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test_setup(a_session_too_large_is_refused_or_fitted, reset_gpus),
         cmocka_unit_test(a_full_gpu_differs_from_one_that_reports_no_memory),
         cmocka_unit_test(fitting_counts_whole_pages_and_the_scratch_of_a_large_batch),
+        cmocka_unit_test(fitting_counts_padded_rows),
         cmocka_unit_test_setup(declined_ops_are_split_or_moved, reset_gpus),
         cmocka_unit_test_setup(a_lost_gpu_empties_the_sequences_in_its_step, reset_gpus),
         cmocka_unit_test_setup(every_family_runs_across_three_devices, reset_gpus),
