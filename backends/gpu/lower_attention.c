@@ -14,7 +14,6 @@ static gpu_address gain_of(norm_spec norm) {
 rope_store_arguments describe_rope_store(const gpu_lowering *lowering, const op *node) {
     const rope_store_op *store = &node->rope_store;
     const cache_binding *cache = &lowering->work->caches[store->cache];
-    const int stored = !store->k.value ? 0 : cache->value_in_key ? 1 : 2;
     const uint team = team_for(MAX_OF(cache->key_width, cache->value_width), ROPE_HELD);
     return (rope_store_arguments){
         .step = lowering->step,
@@ -29,7 +28,7 @@ rope_store_arguments describe_rope_store(const gpu_lowering *lowering, const op 
         .v_gain = gain_of(store->v_norm),
         .frequencies = store->rope.width ? gpu_weight_address(store->rope.frequencies) : 0,
         .result = gpu_operand(lowering, node->out),
-        .cache = stored ? gpu_address_of(cache->buffer) : 0,
+        .cache = store->k.value ? gpu_address_of(cache->buffer) : 0,
         .q_stride = gpu_stride(lowering, store->q),
         .k_stride = gpu_stride(lowering, store->k),
         .v_stride = gpu_stride(lowering, store->v),
@@ -42,7 +41,6 @@ rope_store_arguments describe_rope_store(const gpu_lowering *lowering, const op 
         .k_prefix_head_stride = head_stride_of(store->k_prefix, store->prefix_width),
         .heads = store->heads,
         .kv_heads = store->kv_heads,
-        .vectors = store->heads + stored * store->kv_heads,
         .team = MAX_OF(team, 32), /* a block of the cache lies in one team */
         .prefix_width = store->prefix_width,
         .key_width = cache->key_width,
@@ -62,9 +60,18 @@ rope_store_arguments describe_rope_store(const gpu_lowering *lowering, const op 
 }
 
 void lower_rope_store(gpu_lowering *lowering) {
-    const rope_store_arguments a = describe_rope_store(lowering, lowering->node);
-    EMIT(lowering, rope_store, a, lowering->work->max_tokens,
-         DIVIDE_UP(a.vectors * a.team, GROUP_THREADS), 1);
+    enum { GROUPS_A_PROCESSOR = 6, LONGEST_RUN = 8 };
+    rope_store_arguments a = describe_rope_store(lowering, lowering->node);
+    const bool has_values = !lowering->work->caches[lowering->node->rope_store.cache].value_in_key;
+    const uint stored = a.k ? 1 + has_values : 0;
+    const uint token_runs = DIVIDE_UP(lowering->work->max_tokens, GROUP_THREADS / a.team);
+    /* Heads share their rotations, but a run is serial, so it grows only once the device is full.
+     */
+    const uint run = team_for(token_runs * (a.heads + stored * a.kv_heads),
+                              GROUPS_A_PROCESSOR * lowering->device->processors);
+    a.run = MIN_OF(run, LONGEST_RUN);
+    EMIT(lowering, rope_store, a, token_runs,
+         DIVIDE_UP(a.heads, a.run) + stored * DIVIDE_UP(a.kv_heads, a.run), 1);
 }
 
 /* As many as shared memory and the threads have room for. */

@@ -65,8 +65,14 @@ static void emit_norm(gpu_lowering *lowering, const norm_op *norm, gpu_address r
                               .team = team_for(norm->group, NORM_HELD / 4),
                               .kind = norm->norm.kind,
                               .epsilon = norm->norm.epsilon};
-    const size_t threads = (size_t)gpu_max_rows(lowering, norm->input) * a.vectors * a.team;
-    EMIT(lowering, norm_rows, a, DIVIDE_UP(threads, GROUP_THREADS), 1, 1);
+    const size_t rows = gpu_max_rows(lowering, norm->input);
+    const bool is_aligned = (norm->input.offset | a.source_stride | a.width) % 4 == 0;
+    if (a.kind == NORM_RMS && a.gain && !a.bias && !a.gate && !a.residual && a.vectors == 1 &&
+        is_aligned && a.team == GROUP_THREADS) {
+        EMIT(lowering, norm_plain, a, rows, 1, 1);
+    } else {
+        EMIT(lowering, norm_rows, a, DIVIDE_UP(rows * a.vectors * a.team, GROUP_THREADS), 1, 1);
+    }
 }
 
 void lower_norm(gpu_lowering *lowering) {
@@ -95,31 +101,30 @@ void lower_route(gpu_lowering *lowering) {
                                .groups = route->groups,
                                .groups_used = route->groups_used,
                                .group_top = route->group_top,
+                               .team = MIN_OF(GROUP_THREADS / team_for(route->logits.width, 1), 4),
                                .scale = route->scale};
-    EMIT(lowering, route_rows, a, gpu_max_rows(lowering, out), 1, 1);
+    if (a.experts <= GROUP_THREADS && !a.groups && (a.is_sigmoid || !a.bias)) {
+        EMIT(lowering, route_few, a, gpu_max_rows(lowering, out), 1, 1);
+    } else {
+        EMIT(lowering, route_rows, a, gpu_max_rows(lowering, out), 1, 1);
+    }
 }
 
 void lower_pick(gpu_lowering *lowering) {
-    enum { SLICE = PICK_HELD * GROUP_THREADS };
     const operand out = lowering->node->out;
     const pick_op *pick = &lowering->node->pick;
-    const size_t rows = gpu_max_rows(lowering, out), slice_bytes = sizeof(uint64_t) * pick->count;
+    const size_t rows = gpu_max_rows(lowering, out),
+                 slices = DIVIDE_UP(pick->logits.width, PICK_SLICE);
     pick_arguments a = {.row_count = gpu_row_count(lowering, out),
                         .outputs = step_part(lowering, lowering->work->step->outputs_at),
                         .logits = gpu_operand(lowering, pick->logits),
+                        .result = gpu_operand(lowering, out),
                         .logits_stride = gpu_stride(lowering, pick->logits),
-                        .entries = pick->logits.width,
+                        .width = pick->logits.width,
+                        .slices = slices,
                         .count = pick->count};
-    a.first_slices = a.slices = DIVIDE_UP(a.entries, SLICE);
-    a.totals = gpu_take_scratch(lowering, rows * a.slices * 2 * sizeof(float));
-    a.result = gpu_take_scratch(lowering, rows * a.slices * slice_bytes);
-    EMIT(lowering, pick_slices, a, rows, a.slices, 1);
-    do {
-        a.source = a.result;
-        a.entries = a.slices * a.count;
-        a.slices = MAX_OF(DIVIDE_UP(a.entries, SLICE), 1);
-        a.result = a.slices == 1 ? gpu_operand(lowering, out)
-                                 : gpu_take_scratch(lowering, rows * a.slices * slice_bytes);
-        EMIT(lowering, pick_merge, a, rows, MAX_OF(a.slices, 2), 1);
-    } while (a.slices > 1);
+    a.maxima = gpu_take_scratch(lowering, sizeof(float) * rows * slices * PICK_SLICE / PICK_BUCKET);
+    a.totals = gpu_take_scratch(lowering, sizeof(float) * rows * slices * 2);
+    EMIT(lowering, pick_slices, a, rows, slices, 1);
+    EMIT(lowering, pick_finish, a, rows, a.count ? 2 : 1, 1);
 }

@@ -7,7 +7,8 @@
 
 #define NORM_HELD 16u /* floats that a thread keeps in registers */
 
-/* A team of threads for each of a row's `vectors`, which are `width` wide. */
+/* A team of threads for each of a row's `vectors`, which are `width` wide. norm_plain has a
+ * group for each row. */
 STRUCT(norm_arguments) {
     address row_count, source, result, gain, bias, gate, residual;
     uint source_stride, gate_stride, residual_stride;
@@ -41,14 +42,14 @@ STRUCT(read_arguments) { address source, result; };
 
 #define ROPE_HELD 4u
 
-/* A team for each of a token's `vectors`: its q heads, then any k heads, then any v heads. A norm
- * with a negative epsilon is absent. The cache's sizes are in bytes. */
+/* Groups: runs of tokens, with a team for each, × runs of `run` heads: of q, then of any k, then of
+ * any v. A norm with a negative epsilon is absent. The cache's sizes are in bytes. */
 STRUCT(rope_store_arguments) {
     address step, tokens, q, k, v, q_prefix, k_prefix, q_gain, k_gain, v_gain, frequencies;
     address result, cache;
     uint q_stride, k_stride, v_stride, q_prefix_stride, k_prefix_stride;
     uint q_head_stride, k_head_stride, v_head_stride, q_prefix_head_stride, k_prefix_head_stride;
-    uint heads, kv_heads, vectors, team, prefix_width, key_width, value_width;
+    uint heads, kv_heads, run, team, prefix_width, key_width, value_width;
     uint rope_width, halves, pool, key_type, value_type, key_bytes, value_bytes, head_bytes;
     float q_epsilon, k_epsilon, v_epsilon, magnitude;
 };
@@ -68,22 +69,22 @@ STRUCT(attend_arguments) {
     float scale, softcap;
 };
 
-/* A group for each row. */
+/* A group for each row. In route_few, an expert has a team of 1, 2 or 4. */
 STRUCT(route_arguments) {
     address row_count, logits, bias, result;
     uint logits_stride, experts, used, is_sigmoid, is_normalised, groups, groups_used, group_top;
+    uint team;
     float scale;
 };
 
-#define PICK_HELD 16u
-#define PICK_MOST 64u
+#define PICK_SLICE (4u * GROUP_THREADS)
+#define PICK_BUCKET 32u
 
-/* Groups: rows × slices of what the source holds for a row. pick_slices reads logits, and leaves
- * each slice's best in `result` and its top and total in `totals`. pick_merge reads `entries` such
- * results; with one slice it writes the op's result. */
+/* pick_slices has groups for rows × slices. It leaves the greatest logit of each bucket in
+ * `maxima`, and each slice's top and total in `totals`. pick_finish has two groups for each row. */
 STRUCT(pick_arguments) {
-    address row_count, outputs, logits, source, totals, result;
-    uint logits_stride, entries, slices, first_slices, count;
+    address row_count, outputs, logits, maxima, totals, result;
+    uint logits_stride, width, slices, count;
 };
 
 #define CONV_TOKENS 16u /* at least as many as a state keeps */

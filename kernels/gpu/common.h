@@ -5,10 +5,18 @@
 #include "arguments.h"
 
 #define ABSENT TO_ADDRESS(0u)
-/* A dialect may have a faster one, right to a unit or two in the last place. */
+/* A dialect may have faster ones, right to a unit or two in the last place. */
 #ifndef RECIPROCAL
 #define RECIPROCAL(x) (1.0f / (x))
 #endif
+#ifndef INVERSE_SQRT
+#define INVERSE_SQRT(x) (1.0f / SQRT(x))
+#endif
+/* Before a loop that should not be unrolled, where a dialect can say so. */
+#ifndef ROLLED
+#define ROLLED
+#endif
+
 #define LOG2_E 1.4426950409f
 #define LN_2 0.6931471806f
 

@@ -41,6 +41,7 @@ FUNCTION void BARRIER() {
 #define EXP2 __builtin_amdgcn_exp2f
 #define LOG2 __builtin_amdgcn_logf
 #define RECIPROCAL __builtin_amdgcn_rcpf
+#define INVERSE_SQRT __builtin_amdgcn_rsqf
 #define SQRT __builtin_sqrtf
 #define ABS __builtin_fabsf
 #define FMA __builtin_fmaf
@@ -91,6 +92,7 @@ FUNCTION void *dialect_global(address base) {
 #define EXP2 exp2f
 #define LOG2 log2f
 #define RECIPROCAL(x) __fdividef(1.0f, x)
+#define INVERSE_SQRT rsqrtf
 #define SQRT sqrtf
 #define ABS fabsf
 #define FMA fmaf
@@ -106,6 +108,7 @@ FUNCTION uint dialect_load_u32(const unsigned char *bytes) {
 #define STRUCT(name) struct name
 #define SHARED(type, name, count) static __attribute__((shared)) type name[count]
 #define UNROLL _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
 
 #define TO_INT(value) ((int)(value))
 #define TO_UINT(value) ((uint)(value))

@@ -8,13 +8,15 @@
 #define ROW_KERNELS(X) \
     X(map_rows, map_arguments, map) \
     X(read_memory, read_arguments, map) \
+    X(norm_plain, norm_arguments, norm) \
     X(norm_rows, norm_arguments, norm) \
     X(rope_store, rope_store_arguments, rope_store) \
     X(attend_tiles, attend_arguments, attend) \
     X(attend_merge, attend_arguments, attend) \
+    X(route_few, route_arguments, route) \
     X(route_rows, route_arguments, route) \
     X(pick_slices, pick_arguments, pick) \
-    X(pick_merge, pick_arguments, pick) \
+    X(pick_finish, pick_arguments, pick) \
     X(conv_tiles, conv_arguments, conv) \
     X(delta_tokens, delta_arguments, delta) \
     X(delta_factors, delta_arguments, delta_chunks) \

@@ -75,7 +75,7 @@ FUNCTION void norm_rows(norm_arguments a) {
             float centred = LOAD_FLOAT(source, i) - mean;
             squares = FMA(centred, centred, squares);
         }
-        scale = 1.0f / SQRT(team_sum(squares, team) / TO_FLOAT(a.width) + a.epsilon);
+        scale = INVERSE_SQRT(team_sum(squares, team) / TO_FLOAT(a.width) + a.epsilon);
     }
 
     for (uint first = lane; first < width;) {
@@ -86,6 +86,43 @@ FUNCTION void norm_rows(norm_arguments a) {
         gain = norm_load(a.gain, first, team, gain_width, 1.0f);
         x = norm_load(source, first, team, width, 0.0f);
     }
+}
+
+#define PLAIN_HELD (NORM_HELD / 4u)
+
+FUNCTION void store_plain(address result, uint at, float4 x, float4 gain, float scale) {
+    STORE_FLOAT4(result, at,
+                 four_floats(x.x * scale * gain.x, x.y * scale * gain.y, x.z * scale * gain.z,
+                             x.w * scale * gain.w));
+}
+
+/* The usual case, RMS and a gain on aligned rows, in little code: for one token, fetching a
+ * kernel's instructions takes longer than running them. */
+FUNCTION void norm_plain(norm_arguments a) {
+    if (GROUP_X >= LOAD_UINT(a.row_count, 0u)) return;
+    address source = row_at(a.source, GROUP_X, a.source_stride);
+    address result = row_at(a.result, GROUP_X, a.width);
+    uint fours = a.width / 4u, beyond = THREAD + PLAIN_HELD * GROUP_THREADS;
+    float4 gain[PLAIN_HELD], x[PLAIN_HELD];
+    EACH (i, PLAIN_HELD)
+        gain[i] = LOAD_FLOAT4(a.gain, least(THREAD + i * GROUP_THREADS, fours - 1u));
+    float squares = 0.0f, share = RECIPROCAL(TO_FLOAT(a.width));
+    AWAIT_INPUTS();
+    EACH (i, PLAIN_HELD) x[i] = LOAD_FLOAT4(source, least(THREAD + i * GROUP_THREADS, fours - 1u));
+    ROLLED for (uint at = beyond; at < fours; at += GROUP_THREADS) {
+        float4 more = LOAD_FLOAT4(source, at);
+        squares = add_dot(squares, more, more);
+    }
+    EACH (i, PLAIN_HELD) {
+        if (THREAD + i * GROUP_THREADS < fours) squares = add_dot(squares, x[i], x[i]);
+    }
+    float scale = INVERSE_SQRT(FMA(team_sum(squares, GROUP_THREADS), share, a.epsilon));
+    EACH (i, PLAIN_HELD) {
+        uint at = THREAD + i * GROUP_THREADS;
+        if (at < fours) store_plain(result, at, x[i], gain[i], scale);
+    }
+    ROLLED for (uint at = beyond; at < fours; at += GROUP_THREADS)
+        store_plain(result, at, LOAD_FLOAT4(source, at), LOAD_FLOAT4(a.gain, at), scale);
 }
 
 #endif

@@ -1,4 +1,4 @@
-/* ROPE_STORE. A team takes one head, and thread `lane` its columns lane + i × team. */
+/* ROPE_STORE. A team takes some heads of a token, and a thread their columns lane + i × team. */
 #ifndef INGOT_KERNELS_GPU_ROPE_STORE_H
 #define INGOT_KERNELS_GPU_ROPE_STORE_H
 
@@ -29,51 +29,54 @@ FUNCTION rotation rotation_by(float angle) {
     return result;
 }
 
+/* A run of heads, at its first. */
 STRUCT(head_job) {
     address source, prefix, gain, target;
+    uint count, source_step, prefix_step, target_bytes;
     uint prefix_width, width, rope_width, type; /* `width` counts the prefix, and is 0 if idle */
     float epsilon;
 };
 
-FUNCTION address head_at(address base, uint row, uint stride, uint head, uint head_stride) {
-    return floats_on(row_at(base, row, stride), head * head_stride);
-}
-
-FUNCTION head_job find_head(rope_store_arguments a, uint row, uint vector) {
-    head_job job;
-    job.prefix_width = a.prefix_width;
-    job.width = a.key_width;
-    job.rope_width = a.rope_width;
-    if (vector < a.heads) {
-        job.source = head_at(a.q, row, a.q_stride, vector, a.q_head_stride);
-        job.prefix = head_at(a.q_prefix, row, a.q_prefix_stride, vector, a.q_prefix_head_stride);
-        job.gain = a.q_gain;
-        job.epsilon = a.q_epsilon;
-        job.type = KERNEL_F32;
-        job.target = row_at(a.result, row * a.heads + vector, a.key_width);
-        return job;
-    }
-    bool is_key = vector < a.heads + a.kv_heads;
-    uint head = vector - a.heads - (is_key ? 0u : a.kv_heads);
+FUNCTION head_job find_heads(rope_store_arguments a, uint row) {
+    uint q_runs = divide_up(a.heads, a.run), kv_runs = divide_up(a.kv_heads, a.run);
+    bool is_query = GROUP_Y < q_runs, is_value = GROUP_Y >= q_runs + kv_runs;
+    uint head = (GROUP_Y - (is_query ? 0u : q_runs) - (is_value ? kv_runs : 0u)) * a.run;
     uint cell = LOAD_UINT(a.tokens, row * TOKEN_WORDS + TOKEN_CELLS + a.pool);
     address page = bytes_on(a.cache, cell / KERNEL_PAGE_TOKENS * a.kv_heads + head, a.head_bytes);
     cell %= KERNEL_PAGE_TOKENS;
-    job.prefix = head_at(a.k_prefix, row, a.k_prefix_stride, head, a.k_prefix_head_stride);
-    if (is_key) {
-        job.source = head_at(a.k, row, a.k_stride, head, a.k_head_stride);
+    head_job job;
+    job.count = least(a.run, (is_query ? a.heads : a.kv_heads) - head);
+    job.prefix = is_query ? row_at(a.q_prefix, row, a.q_prefix_stride)
+                          : row_at(a.k_prefix, row, a.k_prefix_stride);
+    job.prefix_step = is_query ? a.q_prefix_head_stride : a.k_prefix_head_stride;
+    job.target_bytes = is_query ? 4u * a.key_width : a.head_bytes;
+    job.prefix_width = is_value ? 0u : a.prefix_width;
+    job.width = is_value ? a.value_width : a.key_width;
+    job.rope_width = is_value ? 0u : a.rope_width;
+    if (is_query) {
+        job.source = row_at(a.q, row, a.q_stride);
+        job.source_step = a.q_head_stride;
+        job.gain = a.q_gain;
+        job.epsilon = a.q_epsilon;
+        job.type = KERNEL_F32;
+        job.target = row_at(a.result, row * a.heads + head, a.key_width);
+    } else if (!is_value) {
+        job.source = row_at(a.k, row, a.k_stride);
+        job.source_step = a.k_head_stride;
         job.gain = a.k_gain;
         job.epsilon = a.k_epsilon;
         job.type = a.key_type;
         job.target = bytes_on(page, cell, a.key_bytes);
-        return job;
+    } else {
+        job.source = row_at(a.v, row, a.v_stride);
+        job.source_step = a.v_head_stride;
+        job.gain = a.v_gain;
+        job.epsilon = a.v_epsilon;
+        job.type = a.value_type;
+        job.target = page + TO_ADDRESS(KERNEL_PAGE_TOKENS * a.key_bytes + cell * a.value_bytes);
     }
-    job.source = head_at(a.v, row, a.v_stride, head, a.v_head_stride);
-    job.gain = a.v_gain;
-    job.epsilon = a.v_epsilon;
-    job.type = a.value_type;
-    job.target = page + TO_ADDRESS(KERNEL_PAGE_TOKENS * a.key_bytes + cell * a.value_bytes);
-    job.prefix_width = job.rope_width = 0u;
-    job.width = a.value_width;
+    job.source = row_at(job.source, head, job.source_step);
+    job.prefix = row_at(job.prefix, head, job.prefix_step);
     return job;
 }
 
@@ -93,7 +96,7 @@ FUNCTION void store_blocks(head_job job, uint column, float x) {
     rope_codes[THREAD] = TO_UINT(code) & 255u;
     BARRIER();
     uint place = THREAD % 32u, pair = THREAD + place, code_pairs = is_bytes ? 16u : 8u;
-    if (job.type <= KERNEL_F16 || column >= job.width || place > code_pairs) return;
+    if (column >= job.width || place > code_pairs) return;
     address block = bytes_on(job.target, column / 32u, 2u + 2u * code_pairs);
     if (place == code_pairs) {
         STORE_U16(block, 0u, is_sound ? HALF_TO_BITS(unit) : 0x7e00u);
@@ -104,63 +107,90 @@ FUNCTION void store_blocks(head_job job, uint column, float x) {
     STORE_U16(block, 1u + place, codes);
 }
 
+/* Past the prefix, a column becomes own × itself + crossed × its partner. */
+STRUCT(column_mix) {
+    float own, crossed;
+    uint inner, partner; /* counted from the prefix's end; 0 where there is nothing to read */
+};
+
+FUNCTION column_mix mix_of(rope_store_arguments a, head_job job, uint column, float position) {
+    column_mix found;
+    found.own = 1.0f;
+    found.crossed = 0.0f;
+    found.inner = found.partner = 0u;
+    if (column < job.prefix_width || column >= job.width) return found;
+    uint inner = column - job.prefix_width, pairs = job.rope_width / 2u;
+    found.inner = found.partner = inner;
+    if (inner < job.rope_width) {
+        bool is_second = a.halves != 0u ? inner >= pairs : inner % 2u == 1u;
+        uint distance = a.halves != 0u ? pairs : 1u;
+        found.partner = is_second ? inner - distance : inner + distance;
+        uint pair = a.halves != 0u ? least(inner, found.partner) : inner / 2u;
+        rotation turned = rotation_by(position * LOAD_FLOAT(a.frequencies, pair));
+        found.own = turned.cosine * a.magnitude;
+        found.crossed = (is_second ? turned.sine : -turned.sine) * a.magnitude;
+    }
+    if (job.gain == ABSENT) return found;
+    found.own *= LOAD_FLOAT(job.gain, inner);
+    found.crossed *= LOAD_FLOAT(job.gain, found.partner);
+    return found;
+}
+
+FUNCTION void store_head(head_job job, float4 x, uint lane, uint team) {
+    if (job.type == KERNEL_F32) {
+        EACH (i, ROPE_HELD) {
+            uint column = lane + i * team;
+            if (column < job.width) STORE_FLOAT(job.target, column, float_of_four(x, i));
+        }
+    } else if (job.type == KERNEL_F16) {
+        EACH (i, ROPE_HELD) {
+            uint column = lane + i * team;
+            if (column < job.width)
+                STORE_U16(job.target, column, HALF_TO_BITS(float_of_four(x, i)));
+        }
+    } else {
+        ROLLED for (uint i = 0u; i < ROPE_HELD; i++)
+            store_blocks(job, lane + i * team, float_of_four(x, i));
+    }
+}
+
 FUNCTION void rope_store(rope_store_arguments a) {
     uint rows = LOAD_UINT(a.step, STEP_TOKEN_COUNT), lane = THREAD & (a.team - 1u);
-    uint row = GROUP_X, vector = (GROUP_Y * GROUP_THREADS + THREAD) / a.team;
-    if (row >= rows) return;
-    head_job job = find_head(a, row, least(vector, a.vectors - 1u));
-    if (vector >= a.vectors) job.width = 0u;
-    float position = TO_FLOAT(LOAD_UINT(a.tokens, row * TOKEN_WORDS + TOKEN_POSITION));
-
-    /* A column becomes own × itself + crossed × its partner. Neither depends on the inputs. */
-    float own[ROPE_HELD], crossed[ROPE_HELD];
-    uint partners[ROPE_HELD], pairs = job.rope_width / 2u;
-    EACH (i, ROPE_HELD) {
-        uint column = lane + i * a.team, inner = column - job.prefix_width;
-        own[i] = 1.0f;
-        crossed[i] = 0.0f;
-        partners[i] = inner;
-        if (column < job.prefix_width || column >= job.width) continue;
-        if (inner < job.rope_width) {
-            bool is_second = a.halves != 0u ? inner >= pairs : inner % 2u == 1u;
-            uint distance = a.halves != 0u ? pairs : 1u;
-            partners[i] = is_second ? inner - distance : inner + distance;
-            uint pair = a.halves != 0u ? least(inner, partners[i]) : inner / 2u;
-            rotation turned = rotation_by(position * LOAD_FLOAT(a.frequencies, pair));
-            own[i] = turned.cosine * a.magnitude;
-            crossed[i] = (is_second ? turned.sine : -turned.sine) * a.magnitude;
-        }
-        if (job.gain == ABSENT) continue;
-        own[i] *= LOAD_FLOAT(job.gain, inner);
-        crossed[i] *= LOAD_FLOAT(job.gain, partners[i]);
-    }
+    uint row = (GROUP_X * GROUP_THREADS + THREAD) / a.team;
+    if (GROUP_X * GROUP_THREADS >= rows * a.team) return;
+    head_job job = find_heads(a, least(row, rows - 1u));
+    float share = RECIPROCAL(TO_FLOAT(job.width - job.prefix_width));
+    if (row >= rows) job.width = 0u;
+    float position =
+        TO_FLOAT(LOAD_UINT(a.tokens, least(row, rows - 1u) * TOKEN_WORDS + TOKEN_POSITION));
+    column_mix mixes[ROPE_HELD];
+    EACH (i, ROPE_HELD) mixes[i] = mix_of(a, job, lane + i * a.team, position);
 
     AWAIT_INPUTS();
-    float x[ROPE_HELD], others[ROPE_HELD], squares = 0.0f, scale = 1.0f;
-    EACH (i, ROPE_HELD) {
-        uint column = lane + i * a.team, inner = column - job.prefix_width;
-        bool is_prefix = column < job.prefix_width, is_held = column < job.width;
-        address source = is_prefix ? floats_on(job.prefix, column) : floats_on(job.source, inner);
-        x[i] = is_held ? LOAD_FLOAT(source, 0u) : 0.0f;
-        others[i] = partners[i] != inner ? LOAD_FLOAT(job.source, partners[i]) : 0.0f;
-    }
-    if (a.q_epsilon >= 0.0f || a.k_epsilon >= 0.0f || a.v_epsilon >= 0.0f) {
+    ROLLED for (uint head = 0u; head < job.count; head++) {
+        float x[ROPE_HELD], squares = 0.0f;
         EACH (i, ROPE_HELD) {
-            if (lane + i * a.team >= job.prefix_width) squares = FMA(x[i], x[i], squares);
+            uint column = lane + i * a.team;
+            float own = LOAD_FLOAT(job.source, mixes[i].inner);
+            x[i] =
+                FMA(mixes[i].own, own, mixes[i].crossed * LOAD_FLOAT(job.source, mixes[i].partner));
+            if (column >= job.prefix_width && column < job.width) squares = FMA(own, own, squares);
         }
-        squares = team_sum(squares, a.team) / TO_FLOAT(job.width - job.prefix_width);
-        if (job.epsilon >= 0.0f) scale = RECIPROCAL(SQRT(squares + job.epsilon));
+        if (job.epsilon >= 0.0f) {
+            float scale = INVERSE_SQRT(FMA(team_sum(squares, a.team), share, job.epsilon));
+            EACH (i, ROPE_HELD) x[i] *= scale;
+        }
+        if (job.prefix_width != 0u) {
+            EACH (i, ROPE_HELD) {
+                uint column = lane + i * a.team;
+                if (column < job.prefix_width) x[i] = LOAD_FLOAT(job.prefix, column);
+            }
+        }
+        store_head(job, four_floats(x[0], x[1], x[2], x[3]), lane, a.team);
+        job.source = floats_on(job.source, job.source_step);
+        job.prefix = floats_on(job.prefix, job.prefix_step);
+        job.target += TO_ADDRESS(job.target_bytes);
     }
-    EACH (i, ROPE_HELD) {
-        uint column = lane + i * a.team;
-        if (column >= job.prefix_width) x[i] = FMA(own[i], x[i], crossed[i] * others[i]) * scale;
-        if (column >= job.width) continue;
-        if (job.type == KERNEL_F32) STORE_FLOAT(job.target, column, x[i]);
-        if (job.type == KERNEL_F16) STORE_U16(job.target, column, HALF_TO_BITS(x[i]));
-    }
-    bool has_cache_heads = (GROUP_Y + 1u) * GROUP_THREADS > a.heads * a.team;
-    if (!has_cache_heads || (a.key_type <= KERNEL_F16 && a.value_type <= KERNEL_F16)) return;
-    EACH (i, ROPE_HELD) store_blocks(job, lane + i * a.team, x[i]);
 }
 
 #endif

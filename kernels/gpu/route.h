@@ -11,13 +11,14 @@ SHARED(uint, route_keys, 2u * KERNEL_MAX_EXPERTS);
 SHARED(float, route_scores, KERNEL_MAX_EXPERTS);
 SHARED(float, route_ranked, KERNEL_MAX_EXPERTS);
 
+FUNCTION uint comes_before(uint at, uint own, uint key) {
+    return route_keys[at] >= key + (at < own ? 0u : 1u) ? 1u : 0u;
+}
+
 /* How many of keys [first, first + count) come before key `own`. */
 FUNCTION uint route_rank(uint own, uint first, uint count) {
-    uint key = route_keys[own], rank = 0u, at = first;
-    for (; at + 16u <= first + count; at += 16u) {
-        EACH (i, 16u) rank += route_keys[at + i] >= key + (at + i < own ? 0u : 1u) ? 1u : 0u;
-    }
-    for (; at < first + count; at++) rank += route_keys[at] >= key + (at < own ? 0u : 1u) ? 1u : 0u;
+    uint key = route_keys[own], rank = 0u;
+    for (uint at = first; at < first + count; at++) rank += comes_before(at, own, key);
     return rank;
 }
 
@@ -91,6 +92,38 @@ FUNCTION void route_rows(route_arguments a) {
         share /= chosen;
     }
     STORE_FLOAT(result, a.used + THREAD, share * a.scale);
+}
+
+/* For no more experts than threads, with no groups, and no bias on a softmax. The softmax then
+ * keeps the logits' order, and waits until they are ranked. */
+FUNCTION void route_few(route_arguments a) {
+    if (GROUP_X >= LOAD_UINT(a.row_count, 0u)) return;
+    uint expert = THREAD / a.team, lane = THREAD & (a.team - 1u), rank = 0u;
+    bool is_expert = expert < a.experts, is_softmax = a.is_sigmoid == 0u;
+    address logit = floats_on(row_at(a.logits, GROUP_X, a.logits_stride), is_expert ? expert : 0u);
+    address result = row_at(a.result, GROUP_X, 2u * a.used);
+    float bias = a.bias != ABSENT && is_expert ? LOAD_FLOAT(a.bias, expert) : 0.0f;
+    AWAIT_INPUTS();
+    float x = LOAD_FLOAT(logit, 0u), score = is_softmax ? x : sigmoid(x);
+    uint key = is_expert ? route_key(score + bias) : 0u;
+    if (lane == 0u) route_keys[expert] = key;
+    BARRIER();
+    ROLLED for (uint at = 8u * lane; at < a.experts; at += 8u * a.team) {
+        EACH (i, 8u) rank += comes_before(at + i, expert, key);
+    }
+    EACH (i, 2u) {
+        uint others = SHUFFLE_XOR(rank, i + 1u);
+        if (i + 1u < a.team) rank += others;
+    }
+    bool is_owner = is_expert && lane == 0u, is_chosen = is_owner && rank < a.used;
+    if (is_chosen) STORE_FLOAT(result, rank, TO_FLOAT(expert));
+    if (is_chosen && rank == 0u) route_ranked[0] = x;
+    BARRIER();
+    if (is_softmax) score = exponential(x - route_ranked[0]);
+    bool is_counted = a.is_normalised != 0u ? is_chosen : is_owner;
+    float total = team_sum(is_counted ? score : 0.0f, GROUP_THREADS) + 1e-20f;
+    if (is_softmax || a.is_normalised != 0u) score *= RECIPROCAL(total);
+    if (is_chosen) STORE_FLOAT(result, a.used + rank, score * a.scale);
 }
 
 #endif

@@ -17,7 +17,7 @@ typedef struct {
     typedef struct name name; \
     struct name
 #define FUNCTION static inline
-#define UNROLL _Pragma("GCC unroll 32")
+#define UNROLL
 #define SHARED(type, name, count) static type name[count] __attribute__((section("group_shared")))
 
 #define TO_UINT(value) ((uint)(value))

@@ -39,6 +39,7 @@ static const char *const small_cases[] = {
     "select width={1,64,577} offset={0,3}",
     "norm {rms,rms gain,layer,layer gain shift} width={33,576,4100}" FEW,
     "norm rms gain width=512 {gate,residual,group=128 gate,group=8 gate residual offset=3}",
+    "norm rms gain width={1024,9000} {offset=2,offset=4}" FEW,
     "norm rms gain width=896 selected",
     "norm rms gain width=256" MANY,
     "matmul " EVERY_TYPE "columns=512 rows=37 {,fine}" FEW,
@@ -74,6 +75,7 @@ static const char *const small_cases[] = {
     "attend heads=2 kv_heads=1 width={64,128,256} cache={F32,F16,Q8_0,Q4_0}" SHORT,
     "attend heads=2 width={8,24,80,96,512} cache={F32,F16}" SHORT,
     "attend heads={1,3,7,8,16} kv_heads=1 width=32" SHORT,
+    "attend heads=22 kv_heads=11 width=32 rope=32 qk_norm cache={F16,Q4_0} steps=40/1",
     "attend heads=6 kv_heads={2,3,6}" SHORT,
     "attend heads=2 kv_heads=1 {cache=F32,cache=F16,cache=Q8_0 values=Q4_0,values=Q8_0,"
     "cache=Q4_0 values=F16}",
@@ -89,6 +91,7 @@ static const char *const small_cases[] = {
     "attend heads=16 rope=64 strided " LATENT "steps=1/7/9",
     "attend heads=2 kv_heads=1 {,window=128} steps=1/7/33/512/1/3",
     "route experts={2,8,60,256,1024} used=2 {,sigmoid}" FEW,
+    "route experts={100,200} used=3 {,route_bias,ties normalise}" FEW,
     "route experts=64 used={1,6,32} {normalise scale,ties,sigmoid route_bias normalise}" FEW,
     "route experts=64 used=6 groups=8 groups_used=3 {group_top=1,group_top=1 ties,"
     "group_top=2 sigmoid route_bias normalise scale offset=3}",
@@ -113,7 +116,7 @@ static const char *const small_cases[] = {
     "scan states={1,8,16,40} {,offset=3,extreme}",
     "scan width=70" MANY,
     "pick width={64,1000} count={1,5,64} {,ties}" SHORT,
-    "pick width=9000 count=64 stripe={1,63} steps=1/2+3",
+    "pick width=9000 count=64 stripe={1,63} {,ties} steps=1/2+3",
     "pick width=50257 count={1,40} {,ties} steps=1/2+3",
 };
 
