@@ -29,7 +29,8 @@ typedef struct {
 
 /* Page p is bytes [p × page_bytes, (p + 1) × page_bytes): the keys and values of PAGE_TOKENS tokens
  * for all heads, in the backend's own order. Pages are copied and saved whole. Cells that the
- * sequence has not written may hold anything, NaN included. */
+ * sequence has not written may hold anything, NaN included. F16 may be any 16-bit form about as
+ * precise. */
 typedef struct {
     device_buffer *buffer;
     page_pool pool;
