@@ -21,6 +21,7 @@
 #define LN_2 0.6931471806f
 
 /* An unrolled loop, so that arrays indexed by it stay in registers. */
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `i` is a name to declare
 #define EACH(i, count) UNROLL for (uint i = 0u; i < (count); i++)
 
 FUNCTION uint least(uint a, uint b) { return a < b ? a : b; }
@@ -99,7 +100,7 @@ FUNCTION float signed_byte(uint word, uint i) {
     return TO_FLOAT(TO_INT(word << (24u - 8u * i)) >> 24);
 }
 
-#define LOWEST_FLOAT -3.0e38f
+#define LOWEST_FLOAT (-3.0e38f)
 
 FUNCTION bool is_finite(float x) { return (FLOAT_TO_BITS(x) & 0x7f800000u) != 0x7f800000u; }
 
