@@ -56,9 +56,9 @@ INLINE void block_tile(coding_traits coding, int rows, const open_chunk *chunk,
     floats totals[BLOCK_TILE_ROWS][PANEL_VECTORS];
     EACH_CELL(rows) totals[row][v] = load(out + row * PANEL_ROWS + v * LANES);
     for (int b = 0; b < chunk->blocks; b++) {
-        const uint8_t *block = chunk->codes + b * block_bytes;
         UNROLLED for (int at = 0; at < block_bytes; at += LINE_BYTES) {
-            if (STREAM_AHEAD && coding.streams) fetch_far(block, STREAM_AHEAD + at);
+            if (STREAM_AHEAD && coding.streams)
+                fetch_far(chunk->codes + b * block_bytes, STREAM_AHEAD + at);
         }
         UNROLLED for (int at = 0; at < input_share; at += LINE_BYTES) {
             if (rows == BLOCK_TILE_ROWS && !coding.streams)
