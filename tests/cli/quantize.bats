@@ -116,6 +116,17 @@ refuses() {
     [ ! -e out ]
 }
 
+@test "a run that is killed while it writes leaves no file at all" {
+    mkdir result
+    run bash -c 'ulimit -c 0 -f 100; exec ingot-quantize -q "$0" result/out Q4_0' "$TOY"
+    [[ $status != 0 && -z $(ls -A result) ]]
+}
+
+@test "the plot is that of the manual's tables" {
+    "$PYTHON" "$ROOT/tests/tools/plot_quantization.py" "$ROOT/man/ingot-performance.7" |
+        cmp - "$ROOT/man/quantization.svg"
+}
+
 @test "requantizing needs its option" {
     model in
     ingot-quantize in small Q8_0

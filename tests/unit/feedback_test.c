@@ -170,6 +170,22 @@ static void a_matrix_never_used_is_rounded_as_well_as_without_feedback(void **un
     quant_metric_free(&metric);
 }
 
+/* The sample has each column twice, and other text need not. There, undamped feedback gives the
+ * second of a pair the error of the first as well as its own: 1.5 times the error in all. */
+static void errors_are_not_piled_up_where_the_sample_is_quiet(void **unused) {
+    for (int token = 0; token < SEEN + UNSEEN; token++)
+        for (int i = 0; i < WIDTH; i++)
+            inputs[token][i] = token < SEEN && i % 2 ? inputs[token][i - 1] : noise();
+    quant_metric metric = measure(SEEN, quant_runs_of(INGOT_Q5_0), false, 1, 0);
+    encode(INGOT_Q5_0, ROWS, NULL, DRIFT_NONE, 1);
+    const double plain = unseen_error(INGOT_Q5_0, ROWS, 1);
+    encode(INGOT_Q5_0, ROWS, &metric, DRIFT_NONE, 1);
+    const double ratio = unseen_error(INGOT_Q5_0, ROWS, 1) / plain;
+    quant_metric_free(&metric);
+    make_problem(unused);
+    if (!(ratio < 1.25)) fail_msg("%g times the error of plain rounding", ratio);
+}
+
 static void degenerate_rows_stay_finite(void **unused) {
     quant_metric metric = measure(SEEN / 8, runs_of_every_type(), true, 1.1f, 0.1f);
     const float values[FEW_ROWS] = {0, 1e-30f, 60000};
@@ -227,6 +243,7 @@ int main(void) {
         cmocka_unit_test(threads_change_no_byte),
         cmocka_unit_test(a_real_drift_is_cancelled_and_noise_is_not_fitted),
         cmocka_unit_test(a_matrix_never_used_is_rounded_as_well_as_without_feedback),
+        cmocka_unit_test(errors_are_not_piled_up_where_the_sample_is_quiet),
         cmocka_unit_test(degenerate_rows_stay_finite),
         cmocka_unit_test(the_budget_is_spent_as_trying_everything_would),
     };
