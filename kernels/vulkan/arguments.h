@@ -23,13 +23,15 @@
 #define BY_HEAD 0u   /* a matrix of the stack, with its own columns of the input and the result */
 #define BY_SPLIT 1u  /* one of `used` parts of the sum, with its own columns of the result */
 #define BY_PAIR 2u   /* a pair. The input has a row for each token, and the result for each pair */
-#define BY_TOKEN 3u  /* a token. Its pairs' inputs lie side by side, and their results are summed */
+#define BY_TOKEN 3u  /* a token. Its pairs' inputs lie side by side, and their results are summed \
+                      */
 #define BY_EXPERT 4u /* an expert. Its pair p reads row p / used of the input, and writes row p */
 #define PRODUCT_MODE 7u
 
-#define PRODUCT_GATED 8u    /* the result is act(first matrix) × second matrix */
-#define PRODUCT_EXTRAS 16u  /* the product_extras apply */
-#define PRODUCT_RAGGED 32u  /* rows of floats cannot be moved as aligned fours, or end within a span */
+#define PRODUCT_GATED 8u   /* the result is act(first matrix) × second matrix */
+#define PRODUCT_EXTRAS 16u /* the product_extras apply */
+#define PRODUCT_RAGGED \
+    32u /* rows of floats cannot be moved as aligned fours, or end within a span */
 #define PRODUCT_FINE 128u   /* the input is rounded to 15 bits, not 8 */
 #define PRODUCT_NORMED 256u /* the input is to be RMS-normalised */
 #define PRODUCT_TWO_BUFFERS 512u
@@ -92,7 +94,7 @@ STRUCT(sum_arguments) {
 #define ATTEND_TYPES_SHIFT 8u  /* 4 bits each: the types of attend_matrices's keys and values */
 #define ATTEND_WIDTH_SHIFT 16u /* 8 bits each: the widths of keys and values, in eights */
 
-#define TOKEN_KEYS 8u /* that a thread of attend_token reads at once */
+#define TOKEN_KEYS 8u  /* that a thread of attend_token reads at once */
 #define BLOCK_KEYS 32u /* in a step of attend_matrices */
 #define BLOCK_WAVES 4u
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # The Vulkan driver on lavapipe, through the loader of tests/vulkan/faulty_loader.c.
-# tests/vulkan/check has the tests of the kernels.
+# tests/vulkan/check runs every case of every op, and the families.
 
 load common
 load ../vulkan/lavapipe
@@ -115,3 +115,15 @@ calls() { grep -c "^$1 " log; }
     [ "$(awk '$1 == "CachedBytes" { printf "%d", ($2 > 0) }' log)" = 0101 ]
     INGOT_CACHE=$file/below-a-file passes "$case"
 }
+
+# Lavapipe takes many minutes to compile the kernels for all cases, so these take each op once.
+each_op_passes_at_size() {
+    local cases
+    mapfile -t cases <"$ROOT/tests/vulkan/quick_cases.txt"
+    export LP_NATIVE_VECTOR_WIDTH=$(($1 * 32))
+    ingot-run --list-devices | grep -qw "subgroups of $1" || skip "lavapipe keeps its own size here"
+    passes "${cases[@]}"
+}
+
+@test "each op matches ref with subgroups of 4" { each_op_passes_at_size 4; }
+@test "each op matches ref with subgroups of 8" { each_op_passes_at_size 8; }
