@@ -26,7 +26,11 @@ typedef struct {
 #define PLAIN(name) {#name, GPU_NO_TYPE, false, name, sizeof(name)}
 #define PRODUCT(name, type) {#name, INGOT_##type, false, name##_##type, sizeof(name##_##type)}
 /* clang-format on */
+#ifdef __clang_analyzer__ /* which is slow over megabytes of constants */
+extern const shader shaders[2];
+#else
 #include "vulkan/shaders.inc"
+#endif
 
 /* In the order of their ids in kernels/vulkan/dialect.glsl. */
 typedef struct {
