@@ -30,7 +30,7 @@ static void lower_by_choice(gpu_lowering *lowering, uint rows) {
                           .part_count = 2,
                           .blocks = blocks_of(experts->input.width)};
     fold_norm_into(lowering, experts->input, &a.input);
- emit_narrow(lowering, a, used, rows);
+    emit_narrow(lowering, a, used, rows);
 
     a.parts[0] = matrix_of(&experts->down);
     a.input = plain_input(hidden, used * width, width, width);
@@ -111,11 +111,12 @@ bool experts_are_narrow(const gpu_lowering *lowering, const experts_op *experts)
     const product_input input = input_of(lowering, experts);
     const product_input hidden = plain_input(0, 0, 0, experts->down.matrices->columns);
     return gpu_max_rows(lowering, experts->input) * experts->used <= MOST_NARROW_CHOICES &&
-        experts->gate.matrices->type == experts->up.matrices->type &&
-        narrow_suits(lowering, &input, 1) && narrow_suits(lowering, &hidden, experts->used);
+           experts->gate.matrices->type == experts->up.matrices->type &&
+           narrow_suits(lowering, &input, 1) && narrow_suits(lowering, &hidden, experts->used);
 }
 
 void cuda_lower_experts(gpu_lowering *lowering) {
     const uint rows = gpu_max_rows(lowering, lowering->node->out);
-    (experts_are_narrow(lowering, &lowering->node->experts) ? lower_by_choice : lower_by_expert)(lowering, rows);
+    (experts_are_narrow(lowering, &lowering->node->experts) ? lower_by_choice : lower_by_expert)(
+        lowering, rows);
 }

@@ -16,14 +16,16 @@ static int uses_of(const op *node, operand value) {
 static bool is_same(operand a, operand b) { return !memcmp(&a, &b, sizeof a); }
 
 static bool multiplies_whole(const matmul_op *product, operand value) {
-    return is_same(product->input, value) && product->norm.kind == NORM_NONE && product->parts[0].matrix->count == 1;
+    return is_same(product->input, value) && product->norm.kind == NORM_NONE &&
+           product->parts[0].matrix->count == 1;
 }
 
 static bool can_make_staged(const gpu_lowering *lowering, const op *maker) {
     if (maker->kind == OP_ATTEND) {
         return maker->out.width % BLOCK_COLUMNS == 0 && cuda_takes_attend(lowering, &maker->attend);
     }
-    return maker->kind == OP_MATMUL && maker->matmul.gated && !matmul_is_narrow(lowering, &maker->matmul);
+    return maker->kind == OP_MATMUL && maker->matmul.gated &&
+           !matmul_is_narrow(lowering, &maker->matmul);
 }
 
 bool cuda_hands_over_staged(const gpu_lowering *lowering, const op *maker) {
@@ -45,10 +47,11 @@ bool cuda_hands_over_staged(const gpu_lowering *lowering, const op *maker) {
 
 static bool could_apply_norm(const gpu_lowering *lowering, const op *reader, operand value) {
     if (reader->kind == OP_MATMUL) {
-        return multiplies_whole(&reader->matmul, value) && matmul_is_narrow(lowering, &reader->matmul);
+        return multiplies_whole(&reader->matmul, value) &&
+               matmul_is_narrow(lowering, &reader->matmul);
     }
-    return reader->kind == OP_EXPERTS && is_same(reader->experts.input, value) && !reader->experts.hidden.value &&
-           experts_are_narrow(lowering, &reader->experts);
+    return reader->kind == OP_EXPERTS && is_same(reader->experts.input, value) &&
+           !reader->experts.hidden.value && experts_are_narrow(lowering, &reader->experts);
 }
 
 bool cuda_folds_norm(const gpu_lowering *lowering, const op *maker) {
@@ -63,8 +66,10 @@ bool cuda_folds_norm(const gpu_lowering *lowering, const op *maker) {
     bool is_intact = true;
     for (const op *node = maker + 1; node < work->ops + work->op_count; node++) {
         const int uses = uses_of(node, maker->out);
-        is_intact &= node - maker <= MOST_OPS_APART && work->values[node->out.value].buffer != work->values[norm->input.value].buffer;
-        if (uses && !(uses == 1 && is_intact && could_apply_norm(lowering, node, maker->out))) return false;
+        is_intact &= node - maker <= MOST_OPS_APART &&
+                     work->values[node->out.value].buffer != work->values[norm->input.value].buffer;
+        if (uses && !(uses == 1 && is_intact && could_apply_norm(lowering, node, maker->out)))
+            return false;
     }
     return true;
 }
@@ -72,7 +77,8 @@ bool cuda_folds_norm(const gpu_lowering *lowering, const op *maker) {
 void fold_norm_into(const gpu_lowering *lowering, operand value, product_input *input) {
     const ptrdiff_t earlier = MIN_OF(lowering->node - lowering->work->ops, MOST_OPS_APART);
     for (const op *maker = lowering->node - earlier; maker < lowering->node; maker++) {
-        if (maker->kind == OP_NORM && maker->out.value == value.value && cuda_folds_norm(lowering, maker)) {
+        if (maker->kind == OP_NORM && maker->out.value == value.value &&
+            cuda_folds_norm(lowering, maker)) {
             *input = normed_input(lowering, maker->norm.input, maker->norm.norm);
         }
     }

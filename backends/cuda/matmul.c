@@ -10,7 +10,8 @@ static product_input input_of(const gpu_lowering *lowering, const matmul_op *pro
     const weight *matrix = product->parts[0].matrix;
     product_input input = normed_input(lowering, product->input, product->norm);
     if (matrix->count > 1) {
-        input = plain_input(input.source, input.stride, head_stride_of(product->input, matrix->columns), matrix->columns);
+        input = plain_input(input.source, input.stride,
+                            head_stride_of(product->input, matrix->columns), matrix->columns);
     }
     return input;
 }
@@ -76,7 +77,7 @@ void cuda_lower_matmul(gpu_lowering *lowering) {
                               .blocks = blocks};
         describe_parts(product, a.parts);
         fold_norm_into(lowering, product->input, &a.input);
- if (!narrow_applies_norm(&a.input)) {
+        if (!narrow_applies_norm(&a.input)) {
             a.input = plain_input(gpu_normalise(lowering, product->input, product->norm),
                                   a.input.width, 0, a.input.width);
         }

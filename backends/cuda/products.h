@@ -13,8 +13,10 @@ static inline product_input plain_input(address source, uint stride, uint head_s
         .is_aligned = source % 16 == 0 && (stride | head_stride | width) % 4 == 0};
 }
 
-static inline product_input normed_input(const gpu_lowering *lowering, operand columns, norm_spec norm) {
-    product_input input = plain_input(gpu_operand(lowering, columns), gpu_stride(lowering, columns), 0, columns.width);
+static inline product_input normed_input(const gpu_lowering *lowering, operand columns,
+                                         norm_spec norm) {
+    product_input input = plain_input(gpu_operand(lowering, columns), gpu_stride(lowering, columns),
+                                      0, columns.width);
     input.norm = norm.kind;
     input.epsilon = norm.epsilon;
     input.gain = gpu_weight_address(norm.gain);

@@ -31,8 +31,8 @@ FUNCTION float routing_entry(const narrow_arguments &a, uint index) {
     return __ldcg(GLOBAL(float, row_at(a.routing, blockIdx.z, a.routing_stride)) + index);
 }
 
-/* Shared memory starts with `team_slots` floats for each of: the input's sum of squares, the sums of
- * the group's rows and, if gated, those of their factors. These give offsets in floats. */
+/* Shared memory starts with `team_slots` floats for each of: the input's sum of squares, the sums
+ * of the group's rows and, if gated, those of their factors. These give offsets in floats. */
 FUNCTION uint slots_of_row(const narrow_arguments &a, uint row) { return (1 + row) * a.team_slots; }
 
 FUNCTION uint to_factors(const narrow_arguments &a) {
@@ -48,7 +48,8 @@ struct input_run {
 
     METHOD input_run(const narrow_arguments &a, const narrow_place &place) {
         const uint column = place.first_block * BLOCK_COLUMNS + 4 * lane_index();
-        source = floats_on(row_at(a.input.source, blockIdx.z, a.input.stride), place.head * a.input.head_stride + column);
+        source = floats_on(row_at(a.input.source, blockIdx.z, a.input.stride),
+                           place.head * a.input.head_stride + column);
         halves = shared_memory + a.inputs_at + warp_index() * 2 * a.run_blocks * BLOCK_COLUMNS;
         width = least(a.input.width, (place.first_block + place.blocks) * BLOCK_COLUMNS) - column;
         padded = place.blocks * BLOCK_COLUMNS;
@@ -59,7 +60,8 @@ struct input_run {
     }
 
     METHOD void put(int column, float4 x, float scale) const {
-        const uint2 four = {round_pair(x.x * scale, x.y * scale), round_pair(x.z * scale, x.w * scale)};
+        const uint2 four = {round_pair(x.x * scale, x.y * scale),
+                            round_pair(x.z * scale, x.w * scale)};
         if (column < padded) element<uint2>(halves + 2 * column, lane_index()) = four;
     }
 
@@ -81,7 +83,8 @@ struct input_run {
      * known. */
     METHOD float convert_normed(const narrow_arguments &a, const narrow_place &place) const {
         constexpr float LENGTH = 16;
-        const address gains = floats_on(a.input.gain, place.first_block * BLOCK_COLUMNS + 4 * lane_index());
+        const address gains =
+            floats_on(a.input.gain, place.first_block * BLOCK_COLUMNS + 4 * lane_index());
         float4 x[HELD], gain[HELD];
         float parts[HELD];
         EACH (i, HELD) gain[i] = a.input.gain ? load(gains, 0, i) : float4{1, 1, 1, 1};
@@ -113,13 +116,15 @@ struct narrow_result {
         if (a.output.is_gated) bias[1] = bias_of(a.parts[1], stacked, row);
 #pragma unroll 1
         for (uint rank = 0; a.mode == ALL_CHOICES && matrix.bias && rank < a.used; rank++) {
-            bias[0] += routing_entry(a, a.used + rank) * bias_of(matrix, routing_entry(a, rank), row);
+            bias[0] +=
+                routing_entry(a, a.used + rank) * bias_of(matrix, routing_entry(a, rank), row);
         }
     }
 
     METHOD float load_residual(const product_output &output) const {
         if (!output.residual || column == ~0u) return 0;
-        return __ldcg(GLOBAL(float, output.residual) + (blockIdx.z * output.residual_stride + column));
+        return __ldcg(GLOBAL(float, output.residual) +
+                      (blockIdx.z * output.residual_stride + column));
     }
 
     METHOD void write(const narrow_arguments &a, float residual) const {
@@ -133,7 +138,8 @@ struct narrow_result {
                 totals[i] += (four.x + four.y) + (four.z + four.w);
             }
         }
-        const float norm = a.input.norm ? rsqrtf(__fdividef(totals[0], a.input.width) + a.input.epsilon) : 1;
+        const float norm =
+            a.input.norm ? rsqrtf(__fdividef(totals[0], a.input.width) + a.input.epsilon) : 1;
         const float y = finished(a.output, totals[1] * norm + bias[0], totals[2] * norm + bias[1]);
         STORE_FLOAT(a.output.result, blockIdx.z * a.output.stride + column, y + residual);
     }
@@ -141,7 +147,8 @@ struct narrow_result {
 
 /* Gives the sums of rows g and g + 8 in lane 4g. The input is the tensor cores' first column. */
 template <class Tile>
-FUNCTION float2 multiply_run(tile_ring<true> &ring, const tiled_matrix &matrix, const input_run &input, uint4 (&x)[2]) {
+FUNCTION float2 multiply_run(tile_ring<true> &ring, const tiled_matrix &matrix,
+                             const input_run &input, uint4 (&x)[2]) {
     float sums[2][4] = {};
 #pragma unroll 1
     for (int column = 0; column < input.padded; column += BLOCK_COLUMNS) {
@@ -160,13 +167,20 @@ FUNCTION float2 multiply_run(tile_ring<true> &ring, const tiled_matrix &matrix, 
 }
 
 /* A gate and its factor have one format here, and their row tiles alternate in the stream. */
-FUNCTION tile_ring<true> start_stream(const narrow_arguments &a, const narrow_place &place, uint stacked, uint runs) {
+FUNCTION tile_ring<true> start_stream(const narrow_arguments &a, const narrow_place &place,
+                                      uint stacked, uint runs) {
     const auto run_at = [&](uint run) {
-        const uint tile = place.first_tile + place.own_tile + (run >> a.output.is_gated) * place.tile_step;
-        return block_address(a.parts[place.part + (run & a.output.is_gated)], stacked, tile, a.blocks, place.first_block);
+        const uint tile =
+            place.first_tile + place.own_tile + (run >> a.output.is_gated) * place.tile_step;
+        return block_address(a.parts[place.part + (run & a.output.is_gated)], stacked, tile,
+                             a.blocks, place.first_block);
     };
     const tiled_matrix &matrix = a.parts[place.part];
-    return {matrix, {run_at(0), run_at(1), (uint)(run_at(2) - run_at(0)), place.blocks * matrix.block_bytes, runs}, a.rings_at, a.ring_bytes};
+    return {matrix,
+            {run_at(0), run_at(1), (uint)(run_at(2) - run_at(0)), place.blocks * matrix.block_bytes,
+             runs},
+            a.rings_at,
+            a.ring_bytes};
 }
 
 KERNEL(MAX_THREADS, 2) multiply_narrow(ARGUMENTS(narrow_arguments) a) {
@@ -174,16 +188,19 @@ KERNEL(MAX_THREADS, 2) multiply_narrow(ARGUMENTS(narrow_arguments) a) {
     const bool is_live = !blockIdx.z || blockIdx.z < LOAD_UINT(a.row_count, 0);
     const narrow_place place(a);
     const input_run input(a, place);
-    const uint runs = divide_up(place.row_tiles - place.own_tile, place.tile_step) << a.output.is_gated;
+    const uint runs = divide_up(place.row_tiles - place.own_tile, place.tile_step)
+                      << a.output.is_gated;
 #pragma unroll 1
-    for (uint i = threadIdx.x; i < a.inputs_at / 16; i += blockDim.x) element<uint4>(shared_memory, i) = {};
+    for (uint i = threadIdx.x; i < a.inputs_at / 16; i += blockDim.x)
+        element<uint4>(shared_memory, i) = {};
     if (!__syncthreads_or(is_live)) return;
     /* Holding back the experts' second product until the routing exists lets it read that early. */
     if (a.mode == ONE_CHOICE) {
         AWAIT_INPUTS();
         RELEASE_DEPENDENTS();
     }
-    const uint stacked = a.mode == ONE_HEAD ? place.head : __shfl_sync(~0u, (uint)routing_entry(a, place.head), 0);
+    const uint stacked =
+        a.mode == ONE_HEAD ? place.head : __shfl_sync(~0u, (uint)routing_entry(a, place.head), 0);
     tile_ring<true> ring = start_stream(a, place, stacked, runs);
     const float share = a.mode == ALL_CHOICES ? routing_entry(a, a.used + place.head) : 1;
     float2 scales;
@@ -205,7 +222,8 @@ KERNEL(MAX_THREADS, 2) multiply_narrow(ARGUMENTS(narrow_arguments) a) {
 #pragma unroll 1
         for (uint run = 0; run < runs; run++) {
             const tiled_matrix &matrix = a.parts[place.part + (run & a.output.is_gated)];
-            const float2 sums = multiply_run<typename decltype(format)::type>(ring, matrix, input, x);
+            const float2 sums =
+                multiply_run<typename decltype(format)::type>(ring, matrix, input, x);
             if (lane_index() % 4 == 0) {
                 element<float>(shared_memory, slots.x) = sums.x * scales.x;
                 element<float>(shared_memory, slots.x + 8 * a.team_slots) = sums.y * scales.x;

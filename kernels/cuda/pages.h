@@ -11,10 +11,10 @@ enum { PAGE_PANEL_BYTES = KERNEL_PAGE_TOKENS * SLAB_ROW_BYTES };
 /* Every thread reads some live piece, so that no branch keeps its loads apart. Inline, this would
  * take registers from the loop over F16 pages. */
 template <uint SLABS, uint THREADS, bool IS_Q8_0>
-static __device__ __noinline__ void decode_rows(byte *panels, address start, cached_rows rows, uint first_column,
-                          uint live) {
+static __device__ __noinline__ void decode_rows(byte *panels, address start, cached_rows rows,
+                                                uint first_column, uint live) {
     __builtin_assume(__isShared(panels));
- constexpr int AT_ONCE = THREADS == FEW_THREADS && SLABS <= 4 ? 4 : 1;
+    constexpr int AT_ONCE = THREADS == FEW_THREADS && SLABS <= 4 ? 4 : 1;
 #pragma unroll AT_ONCE
     for (uint pass = 0; pass < 4 * SLABS * KERNEL_PAGE_TOKENS / THREADS; pass++) {
         const uint i = pass * THREADS + threadIdx.x, row = i / (4 * SLABS), local = i % (4 * SLABS);

@@ -169,7 +169,8 @@ struct row_place {
     METHOD row_place(const wide_arguments &a, uint own) {
         const uint rows = blockDim.x / WARP_THREADS * WARP_ROWS >> a.output.is_gated;
         row = blockIdx.y * rows + own % rows;
-        part = a.output.is_gated ? own / rows : part_of_group(a.parts, a.part_count, row / WIDE_UNIT_ROWS);
+        part = a.output.is_gated ? own / rows
+                                 : part_of_group(a.parts, a.part_count, row / WIDE_UNIT_ROWS);
         row -= a.parts[part].first_group * WIDE_UNIT_ROWS;
     }
 };

@@ -237,7 +237,8 @@ static void normalise_experts(op_case *test, experts_op *experts) {
     experts->input = graph_add(test->g, (op){OP_NORM, .norm = norm});
     if (!case_has(test, "shared")) return;
     const matmul_part part = {case_matrix(test, INGOT_F32, width, width, 1), .scale = 1};
-    const matmul_op shared = {experts->input, .part_count = 1, .parts = {part}, .residual = experts->residual};
+    const matmul_op shared = {experts->input, .part_count = 1, .parts = {part},
+                              .residual = experts->residual};
     experts->residual = graph_add(test->g, (op){OP_MATMUL, .matmul = shared});
 }
 
