@@ -56,9 +56,7 @@ static const recipe recipes[INGOT_TYPE_LIMIT] = {
 /* clang-format on */
 
 #define CODING_ENTRY(name, bits, group, level_bits) [name] = {bits, group, level_bits},
-static const struct {
-    int bits, group, level_bits;
-} codings[] = {CODINGS(CODING_ENTRY)};
+static const struct { int bits, group, level_bits; } codings[] = {CODINGS(CODING_ENTRY)};
 
 /* Keeps what a row needs of its piece `index`. It has `units` units in this chunk. */
 UNPACKER void keep_piece(piece part, int index, const recipe *known, bool has_mins, int units,

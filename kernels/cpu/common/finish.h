@@ -36,7 +36,9 @@ static __attribute__((noinline)) void finish_rows(const product_finish *restrict
     const int end = result_row(job, first + count);
     if (job->width == PANEL_ROWS) {
         for (int row = result_row(job, first); row < end; row++) {
-            UNROLLED for (int v = 0; v < PANEL_VECTORS; v++) finish_vector(job, row, v * LANES, PANEL_ROWS);
+            UNROLLED for (int v = 0; v < PANEL_VECTORS; v++) {
+                finish_vector(job, row, v * LANES, PANEL_ROWS);
+            }
         }
         return;
     }

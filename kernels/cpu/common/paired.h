@@ -7,8 +7,8 @@
  * once for all panels. The sums are exact, so they equal those of dot.h.
  *
  * A block's words 0, 1 and 4 pair with the word two further on. Words 5 and 7 are multiplied
- * plainly, which balances adders and multipliers. Input keeps within the format's input_limit, and paired levels are
- * shifted, so that v + y fits an unsigned byte and w + x a signed one. */
+ * plainly, which balances adders and multipliers. Input keeps within the format's input_limit, and
+ * paired levels are shifted, so that v + y fits an unsigned byte and w + x a signed one. */
 #ifndef INGOT_KERNELS_CPU_PAIRED_H
 #define INGOT_KERNELS_CPU_PAIRED_H
 
@@ -57,9 +57,10 @@ INLINE void dot_pairs(coding_traits coding, int rows, const open_chunk *chunk, i
         EACH_CELL(rows) {
             const words x = splat_word(input + row * row_bytes + 4 * j);
             const words y = splat_word(input + row * row_bytes + 4 * j + 8);
-            sums[row][v] = !starts_pair(j) ? dot_bytes(dot_bytes(sums[row][v], levels[0][v], x), levels[1][v], y)
-                                 : dot_bytes(sums[row][v], add_bytes(levels[0][v], y),
-                                             add_bytes(levels[1][v], x));
+            sums[row][v] = !starts_pair(j) ? dot_bytes(dot_bytes(sums[row][v], levels[0][v], x),
+                                                       levels[1][v], y)
+                                           : dot_bytes(sums[row][v], add_bytes(levels[0][v], y),
+                                                       add_bytes(levels[1][v], x));
             PIN(sums[row][v]);
         }
     }

@@ -29,7 +29,8 @@ INLINE floats block_powers(const panel_format *format, const float *values, floa
             peaks[block] = larger(peaks[block], magnitude(x));
         }
     }
-    floats needed = fold_each(FOLD_LARGEST, peaks) * (inverse / ((float)format->input_limit + 0.49f));
+    floats needed =
+        fold_each(FOLD_LARGEST, peaks) * (inverse / ((float)format->input_limit + 0.49f));
     return (floats)(((words)larger(needed, splat(0x1p-40f)) + 0x007fffff) & 0x7f800000);
 }
 
@@ -54,8 +55,11 @@ INLINE void total_block(const panel_format *format, const words *codes, int bloc
 INLINE void make_terms(const panel_format *format, block_totals *totals, int half, floats powers,
                        input_term terms[LANES]) {
     const words sums = (words)fold_each(FOLD_WORD_SUM, totals->sums[half]);
-    const words origins = (words)(powers * ROUNDER), starts = origins - sums * (uint32_t)format->offset;
-    const words paired = PAIRS_PRODUCTS && format->group == BLOCK_COLUMNS ? starts - (words)fold_each(FOLD_WORD_SUM, totals->surpluses) : starts;
+    const words origins = (words)(powers * ROUNDER),
+                starts = origins - sums * (uint32_t)format->offset;
+    const words paired = PAIRS_PRODUCTS && format->group == BLOCK_COLUMNS
+                             ? starts - (words)fold_each(FOLD_WORD_SUM, totals->surpluses)
+                             : starts;
     const words negated = (words)(to_floats((ints)-sums) * powers);
     const words a[2] = {zip_low(starts, negated), zip_high(starts, negated)};
     const words b[2] = {zip_low(origins, paired), zip_high(origins, paired)};
@@ -70,11 +74,12 @@ static float round_input(const panel_format *shared, const float *values, int co
     const panel_format format = *shared;
     const float peak = row_peak(values, columns);
     const float scale = peak < 1e-30f ? 0 : peak / (float)format.input_limit;
- const float inverse = scale > 0 ? 1 / scale : 0;
+    const float inverse = scale > 0 ? 1 / scale : 0;
     const int groups = BLOCK_COLUMNS / format.group;
     for (int first = 0; first < columns; first += BATCH_COLUMNS) {
         const int blocks = MIN_OF(BATCH_COLUMNS, columns - first) / BLOCK_COLUMNS;
-        const floats powers = block_powers(&format, values + first, inverse), factors = inverse / powers;
+        const floats powers = block_powers(&format, values + first, inverse),
+                     factors = inverse / powers;
         block_totals totals;
         if (blocks < LANES) memset(&totals, 0, sizeof totals);
         for (int block = 0; block < blocks; block++) {
@@ -98,7 +103,8 @@ static float round_input(const panel_format *shared, const float *values, int co
                 const unsigned at = first + block * BLOCK_COLUMNS;
                 const size_t index = at % CHUNK_COLUMNS / BLOCK_COLUMNS * groups + half;
                 memcpy(input + at / CHUNK_COLUMNS * input_stride + CHUNK_COLUMNS +
-                           index * sizeof *terms, &terms[block], sizeof *terms);
+                           index * sizeof *terms,
+                       &terms[block], sizeof *terms);
             }
         }
     }
