@@ -41,6 +41,8 @@ static __device__ __noinline__ slab_words decode_file_slab(const byte *tile, uin
 #if IS_HOPPER
     __builtin_assume(__isShared(tile));
 #endif
+    /* From this the compiler knows which blocks it can read in whole words. */
+    tile = (const byte *)__builtin_assume_aligned(tile, 16);
     const uint first = lane_index() / 4, index = 4 * slab + lane_index() % 4;
     slab_words words = {};
     switch (type) {
