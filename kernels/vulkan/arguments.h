@@ -20,10 +20,11 @@
     ((SPAN_WEIGHTS_OF(block_weights, block_bytes) / (block_weights) * (block_bytes) + 3u) / 4u)
 
 /* What a product's GROUP_Z is. A pair is a token and one of its `used` experts. */
-#define BY_HEAD 0u   /* a matrix of the stack, with its own columns of the input and the result */
-#define BY_SPLIT 1u  /* one of `used` parts of the sum, with its own columns of the result */
-#define BY_PAIR 2u   /* a pair. The input has a row for each token, and the result for each pair */
-#define BY_TOKEN 3u  /* a token. Its pairs' inputs lie side by side, and their results are summed \
+#define BY_HEAD 0u  /* a matrix of the stack, with its own columns of the input and the result */
+#define BY_SPLIT 1u /* one of `used` parts of the sum, with its own columns of the result */
+#define BY_PAIR 2u  /* a pair. The input has a row for each token, and the result for each pair */
+#define BY_TOKEN                                                                                  \
+    3u               /* a token. Its pairs' inputs lie side by side, and their results are summed \
                       */
 #define BY_EXPERT 4u /* an expert. Its pair p reads row p / used of the input, and writes row p */
 #define PRODUCT_MODE 7u
