@@ -49,6 +49,13 @@ def read_tables(page: str) -> dict[str, list[Row]]:
     return tables
 
 
+def points_of(series: Series, rows: list[Row]) -> list[tuple[float, float]]:
+    """Every method but `none` is compared with llama.cpp's file with an importance matrix."""
+    is_shared = series.tool == 1 and series.how == "imatrix"
+    chosen = [row for row in rows if row.how == series.how or (is_shared and row.how != "none")]
+    return sorted({(row.megabytes[series.tool], row.divergence[series.tool]) for row in chosen})
+
+
 def text(x: float, y: float, words: object, anchor: str = "middle") -> str:
     return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}">{words}</text>'
 
@@ -56,6 +63,10 @@ def text(x: float, y: float, words: object, anchor: str = "middle") -> str:
 def line(points: list[tuple[float, float]], colour: str, dashes: str = "none") -> str:
     path = " ".join(f"{x:.0f},{y:.0f}" for x, y in points)
     return f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-dasharray="{dashes}"/>'
+
+
+def dot(x: float, y: float, colour: str) -> str:
+    return f'<circle cx="{x:.0f}" cy="{y:.0f}" r="3.5" fill="{colour}"/>'
 
 
 def panel(model: str, rows: list[Row], left: int) -> list[str]:
@@ -68,7 +79,7 @@ def panel(model: str, rows: list[Row], left: int) -> list[str]:
         x, y = (size - first) / (last - first), (high - math.log10(value)) / (high - low)
         return left + WIDTH * x, TOP + HEIGHT * y
 
-    parts = [text(left + WIDTH / 2, TOP - 12, f"{model}: mean KL divergence on WikiText")]
+    parts = [text(left + WIDTH / 2, TOP - 12, f"{model}: KL divergence on WikiText")]
     parts.append(text(left + WIDTH / 2, TOP + HEIGHT + 32, "file size, MB"))
     for size in range(first, last + 1, 10):
         x = place(size, 1)[0]
@@ -79,12 +90,9 @@ def panel(model: str, rows: list[Row], left: int) -> list[str]:
             parts.append(line([(left, y), (left + WIDTH, y)], "#eee"))
             parts.append(text(left - 5, y + 4, f"{value:g}", "end"))
     for series in SERIES:
-        chosen = [row for row in rows if row.how == series.how]
-        points = sorted(place(r.megabytes[series.tool], r.divergence[series.tool]) for r in chosen)
+        points = [place(*point) for point in points_of(series, rows)]
         parts.append(line(points, series.colour, series.dashes))
-        parts += [
-            f'<circle cx="{x:.0f}" cy="{y:.0f}" r="3" fill="{series.colour}"/>' for x, y in points
-        ]
+        parts += [dot(x, y, series.colour) for x, y in points]
     return parts
 
 
@@ -92,8 +100,9 @@ def legend() -> list[str]:
     parts, x, y = [], 20, TOP + HEIGHT + 55
     for series in SERIES:
         parts.append(line([(x, y - 4), (x + 20, y - 4)], series.colour, series.dashes))
+        parts.append(dot(x + 10, y - 4, series.colour))
         parts.append(text(x + 25, y, series.label, "start"))
-        x += 40 + 6 * len(series.label)
+        x += 50 + 6 * len(series.label)
     return parts
 
 
