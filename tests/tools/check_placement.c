@@ -221,7 +221,7 @@ static void fitting_counts_whole_pages_and_the_scratch_of_a_large_batch(void **s
 static void fitting_counts_padded_rows(void **state) {
     (void)state;
     const weight adapter = {.role = WEIGHT_MATRIX, INGOT_F16, 16, 1024, 1, .row_bytes = 32};
-    op node = {OP_MATMUL, .matmul = {.part_count = 1, .parts = {{&adapter}}}};
+    op node = {OP_MATMUL, .matmul = {.part_count = 1, .parts = {{.matrix = &adapter}}}};
     const graph g = {.ops = &node, .op_count = 1};
     const ingot_capacity capacity = {64, 1, 512, 1, INGOT_F16, INGOT_F16};
     assert_int_equal(place_gpu_op_bytes(&g, &capacity, &node, 0), 1024 * 16 * 2);
