@@ -4,6 +4,7 @@
 #include "cpu/common/finish.h"
 #include "cpu/common/paired.h"
 
+// NOLINTNEXTLINE(bugprone-branch-clone): the two are equal in some sets
 enum { STREAMING_ROWS = MIN_OF(4, BLOCK_TILE_ROWS), MOST_STREAMED_ROWS = 2 * STREAMING_ROWS };
 
 /* Without a dot instruction, registers that held the starts would be missed in the 16-bit sums. */
