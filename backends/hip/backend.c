@@ -98,7 +98,7 @@ static void load_runtime(void) {
                    {"hipGraphDestroy", &api->destroy_graph},
                    {"hipGraphExecDestroy", &api->destroy_executable},
                    {"hipGraphLaunch", &api->launch_graph}};
-    /* ROCm 7 and 6, which agree on all of the above. */
+    /* The names above are those of ROCm 6. That ROCm 7 keeps them has not been checked. */
     void *library = dlopen("libamdhip64.so.7", RTLD_NOW);
     if (!library) library = dlopen("libamdhip64.so.6", RTLD_NOW);
     if (!library) return;
