@@ -120,7 +120,7 @@ static bool take_memory(cpu_device *cpu, cpu_matrix *matrix, ingot_error *error)
 
 cpu_matrix *matrix_load(cpu_device *cpu, const weight *source, ingot_error *error) {
     panel_format format;
-    if (!pack_format(cpu->kernels, source->type, &format)) {
+    if (!pack_format(cpu->kernels, source->type, source->is_fine, &format)) {
         error_set(error, "%s: the CPU cannot multiply by this type", source->name);
         return NULL;
     }

@@ -30,7 +30,8 @@ const product_input *inputs_add(cpu_worker *worker, input_set *inputs, const wei
             form->format->input_limit == format->input_limit)
             return form;
     inputs->form_count++;
-    *form = (product_input){.format = format, .planes = is_fine && format->group ? 2 : 1};
+    *form =
+        (product_input){.format = format, .planes = is_fine && format->coding > CODE_SHORT ? 2 : 1};
     if (worker->is_sizing && !inputs->is_own)
         take_form(&worker->own, form, most_own_rows(inputs->columns), inputs->columns);
     take_form(inputs->is_own ? &worker->own : &worker->shared, form, inputs->rows, inputs->columns);

@@ -10,7 +10,7 @@ static void read_embedding(const cpu_worker *worker, const weight *table, int id
     const cpu_kernels *kernels = worker->kernels;
     const cpu_matrix *copy =
         worker->tied && worker->tied->data == table->data ? worker->tied->resident : NULL;
-    if (copy && copy->state == MATRIX_PACKED)
+    if (copy && copy->state == MATRIX_PACKED && copy->format.coding != CODE_SHORT)
         kernels->read_row(&copy->format,
                           matrix_panel(kernels, copy, 0, id / kernels->panel_rows, NULL),
                           table->columns, id % kernels->panel_rows, out);

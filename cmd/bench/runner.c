@@ -144,8 +144,8 @@ static void warm_up(runner *self, double shortest, double longest) {
     for (int runs = 1;; runs++) {
         go_to_depth(self);
         double seconds = run(self, MIN_OF(self->test->generated, WARM_UP_TOKENS), &unused);
-        /* A GPU may sit idle through a first run, while its driver compiles. */
-        if (runs > 1 || !has_logits_on_gpu(self->model)) total += seconds;
+        /* A first run may go to work done only once: compiling, packing, committing memory. */
+        if (runs > 1) total += seconds;
         bool is_steady = fabs(seconds - previous) < STEADY_CHANGE * seconds;
         if ((is_steady && total >= shortest) || total >= longest) {
             cli_detail("%s: warmed up for %d runs, %.2f s", self->setting->model, runs, total);

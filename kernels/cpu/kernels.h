@@ -96,7 +96,8 @@ typedef struct {
     float *out;
 } column_step;
 
-/* Attention in 16-bit integers, which some processors multiply twice as fast as floats. */
+/* Attention in 16-bit integers, which like CODE_SHORT some processors multiply twice as fast as
+ * floats. */
 typedef struct {
     /* Rounds to at most `peak`, and to a length of at most SHORT_NORM. Returns the scale, which is
      * exact in BF16, or NaN if a number is not finite. `out` has room for whole vectors. */
@@ -114,7 +115,8 @@ typedef struct {
     bool pairs_products; /* see common/paired.h */
 
     /* Rounds a row to input for `format`, and returns its scale. `values` has zeros up to a
-     * multiple of ROUNDING_SLACK. `lost`, which may be `values` or NULL, gets what rounding lost.
+     * multiple of ROUNDING_SLACK. `lost`, which may be `values` or NULL, gets what rounding to
+     * bytes lost.
      */
     float (*round_input)(const panel_format *format, const float *values, int columns, float *lost,
                          uint8_t *input, size_t input_stride);
@@ -124,11 +126,12 @@ typedef struct {
     /* out[c][r] = in[r][c] for 32-bit words. Strides are in bytes. */
     void (*transpose)(const void *in, size_t in_stride, int rows, int columns, void *out,
                       size_t out_stride);
-    /* Each writes one chunk from `panel_rows` rows. Rows of halves are read in whole pairs. */
+    /* Each writes one chunk from `panel_rows` rows. Rows of halves are read in whole blocks. */
     void (*pack_blocks)(const panel_format *format, const unpacked_row *rows, int columns,
                         uint8_t *chunk);
-    void (*pack_halves)(const uint8_t *rows, size_t row_bytes, int columns, uint8_t *chunk);
-    /* One row of a panel, exactly as the file's row decodes. */
+    void (*pack_halves)(const panel_format *format, const uint8_t *rows, size_t row_bytes,
+                        int columns, uint8_t *chunk);
+    /* One row of a panel, exactly as the file's row decodes. Not for CODE_SHORT. */
     void (*read_row)(const panel_format *format, const uint8_t *panel, int columns, int row,
                      float *out);
     /* From F32, F16, Q8_0 or Q4_0. */

@@ -102,12 +102,22 @@ bool pack_is_cheap(ingot_type type) {
     return type == INGOT_Q8_0 || type == INGOT_F32 || type == INGOT_F16 || type == INGOT_BF16;
 }
 
-bool pack_format(const cpu_kernels *kernels, ingot_type type, panel_format *format) {
+static panel_format float_format(const cpu_kernels *kernels, ingot_type type, bool is_exact) {
+    if (type == INGOT_F32) return (panel_format){.floats = FLOAT_32};
+    const float_kind narrow = type == INGOT_BF16 ? FLOAT_BRAIN : FLOAT_16;
+    if (is_exact || !kernels->shorts) return (panel_format){.floats = narrow};
+    return (panel_format){.coding = CODE_SHORT,
+                          .floats = narrow,
+                          .bits = 16,
+                          .group = CHUNK_COLUMNS,
+                          .input_limit = kernels->pairs_products ? SHORT_PEAK / 2 : SHORT_PEAK};
+}
+
+bool pack_format(const cpu_kernels *kernels, ingot_type type, bool is_exact, panel_format *format) {
     if ((unsigned)type >= INGOT_TYPE_LIMIT) return false;
     const recipe *known = &recipes[type];
     if (known->coding == CODE_FLOAT) {
-        float_kind narrow = type == INGOT_BF16 ? FLOAT_BRAIN : FLOAT_16;
-        *format = (panel_format){.floats = type == INGOT_F32 ? FLOAT_32 : narrow};
+        *format = float_format(kernels, type, is_exact);
         return pack_is_cheap(type) || type == INGOT_F8_E4M3;
     }
     *format =
@@ -159,7 +169,7 @@ static void pack_block_panel(const cpu_kernels *kernels, const panel_format *for
     }
 }
 
-/* A chunk that cannot be read in place: one of F8, of too few rows, or of an odd width. */
+/* A chunk that cannot be read in place: one of F8, of too few rows, or that ends within a block. */
 static void copy_halves(const pack_source *source, int first, int columns,
                         uint16_t (*rows)[CHUNK_COLUMNS]) {
     memset(rows, 0, MAX_PANEL_ROWS * sizeof *rows);
@@ -171,27 +181,29 @@ static void copy_halves(const pack_source *source, int first, int columns,
     }
 }
 
-static void pack_half_panel(const cpu_kernels *kernels, const pack_source *source, uint8_t *panel) {
+static void pack_half_panel(const cpu_kernels *kernels, const panel_format *format,
+                            const pack_source *source, uint8_t *panel) {
     for (int first = 0; first < source->columns; first += CHUNK_COLUMNS) {
         const int columns = MIN_OF(CHUNK_COLUMNS, source->columns - first);
-        uint8_t *chunk = panel + 2 * (size_t)first * kernels->panel_rows;
+        uint8_t *chunk = panel + pack_panel_bytes(kernels, format, first);
         if (source->type != INGOT_F8_E4M3 && source->rows == kernels->panel_rows &&
-            columns % 2 == 0) {
-            kernels->pack_halves(source->data + 2 * first, source->row_bytes, columns, chunk);
+            columns % BLOCK_COLUMNS == 0) {
+            kernels->pack_halves(format, source->data + 2 * first, source->row_bytes, columns,
+                                 chunk);
             continue;
         }
         uint16_t rows[MAX_PANEL_ROWS][CHUNK_COLUMNS];
         copy_halves(source, first, columns, rows);
-        kernels->pack_halves((const uint8_t *)rows, sizeof rows[0], columns, chunk);
+        kernels->pack_halves(format, (const uint8_t *)rows, sizeof rows[0], columns, chunk);
     }
 }
 
 void pack_panel(const cpu_kernels *kernels, const panel_format *format, const pack_source *source,
                 uint8_t *panel) {
-    if (format->coding != CODE_FLOAT) {
+    if (format->coding > CODE_SHORT) {
         pack_block_panel(kernels, format, source, panel);
     } else if (format->floats != FLOAT_32) {
-        pack_half_panel(kernels, source, panel);
+        pack_half_panel(kernels, format, source, panel);
     } else {
         if (source->rows < kernels->panel_rows)
             memset(panel, 0, pack_panel_bytes(kernels, format, source->columns));

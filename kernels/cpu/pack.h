@@ -1,15 +1,16 @@
-/* From a file's rows to panels. Nothing is lost: every weight keeps its exact value. */
+/* From a file's rows to panels. Every weight keeps its exact value, except in CODE_SHORT. */
 #ifndef INGOT_KERNELS_CPU_PACK_H
 #define INGOT_KERNELS_CPU_PACK_H
 
 #include "cpu/kernels.h"
 
-/* False for a type that has no panels. */
-bool pack_format(const cpu_kernels *kernels, ingot_type type, panel_format *format);
+/* False for a type that has no panels. Floats narrower than F32 become shorts where those are
+ * faster, unless `is_exact`. */
+bool pack_format(const cpu_kernels *kernels, ingot_type type, bool is_exact, panel_format *format);
 
 size_t pack_panel_bytes(const cpu_kernels *kernels, const panel_format *format, int columns);
 
-/* Whether packing only moves bytes, and so costs little more than reading them. */
+/* Whether packing costs little more than reading the bytes. */
 bool pack_is_cheap(ingot_type type);
 
 typedef struct {

@@ -4,6 +4,8 @@
  * needs no horizontal sums. A panel is a run of chunks of 256 columns, the last perhaps shorter.
  *
  * A chunk of floats holds its columns in order, each with the panel's rows side by side.
+ * A chunk of shorts holds a BF16 scale for each row, and then pairs of 16-bit integers in the same
+ * way, with zeros up to a multiple of 32 columns.
  * A chunk of a block type holds, again with rows side by side in each item:
  *
  *   units, one for every `unit_span` columns; as many units for the minimums, if it has them
@@ -19,6 +21,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#include "base/memory.h"
 
 enum {
     MAX_PANEL_ROWS = 32,
@@ -46,10 +50,10 @@ enum {
 /* clang-format on */
 
 #define CODING_NAME(name, bits, group, level_bits) name,
-typedef enum { CODE_FLOAT, CODINGS(CODING_NAME) } panel_coding;
+typedef enum { CODE_FLOAT, CODE_SHORT, CODINGS(CODING_NAME) } panel_coding;
 #undef CODING_NAME
 
-/* SHORT_PAIRS is two 16-bit integers, which only attention multiplies. */
+/* SHORT_PAIRS is two 16-bit integers, as attention multiplies them. */
 typedef enum { FLOAT_32, FLOAT_16, FLOAT_BRAIN, SHORT_PAIRS } float_kind;
 
 static inline size_t float_kind_bytes(float_kind kind) {
@@ -60,14 +64,14 @@ static inline size_t float_kind_bytes(float_kind kind) {
  * the level is the code, or table[code]. */
 typedef struct {
     panel_coding coding;
-    float_kind floats; /* the units, or the weights of CODE_FLOAT */
+    float_kind floats; /* the units; or the file's weights, for CODE_FLOAT and CODE_SHORT */
     int unit_span, field_bits, field_bias;
     bool has_mins, has_table;
     int offset;
     uint8_t table[16];
     int bits, group;           /* the coding's; 0 for CODE_FLOAT */
     int code_bias, code_shift; /* a code is (the unpacked value + code_bias) >> code_shift */
-    int input_limit;           /* of its bytes */
+    int input_limit;           /* of its integers, and of the weights of CODE_SHORT */
 } panel_format;
 
 /* Wider levels would leave input too little of a byte, and shorter groups gain nothing. */
@@ -87,6 +91,7 @@ typedef struct {
 /* The bytes that one row has in a chunk of `columns`, before its codes and in all. */
 static inline size_t chunk_head_bytes(const panel_format *format, int columns) {
     if (format->coding == CODE_FLOAT) return 0;
+    if (format->coding == CODE_SHORT) return float_kind_bytes(FLOAT_BRAIN);
     size_t units = (size_t)(columns / format->unit_span) * float_kind_bytes(format->floats);
     size_t fields = (size_t)(CHUNK_COLUMNS / format->group * format->field_bits / 8);
     return (units + fields) << format->has_mins;
@@ -94,7 +99,8 @@ static inline size_t chunk_head_bytes(const panel_format *format, int columns) {
 
 static inline size_t chunk_bytes(const panel_format *format, int columns) {
     if (format->coding == CODE_FLOAT) return (size_t)columns * float_kind_bytes(format->floats);
-    return chunk_head_bytes(format, columns) + (size_t)(columns * format->bits / 8);
+    const int padded = ROUND_UP(columns, BLOCK_COLUMNS);
+    return chunk_head_bytes(format, columns) + (size_t)(padded * format->bits / 8);
 }
 
 /* Input is stored a chunk at a time: chunk 0 of every row, then chunk 1. For block types a row's
@@ -110,9 +116,18 @@ typedef struct {
     int32_t paired_start; /* see common/paired.h */
 } input_term;
 
-/* `group` is 0 for floats. */
+/* A row's chunk of input for CODE_SHORT. */
+typedef struct {
+    int16_t values[CHUNK_COLUMNS];
+    float scale;
+    int32_t paired_start; /* see common/paired.h */
+    int32_t unused[2];
+} short_input;
+
+/* `group` is 0 for floats, and a whole chunk for shorts. */
 static inline size_t input_chunk_bytes(int group) {
     if (!group) return FLOAT_STRIDE * sizeof(float);
+    if (group == CHUNK_COLUMNS) return sizeof(short_input);
     return CHUNK_COLUMNS + (size_t)(CHUNK_COLUMNS / group) * sizeof(input_term);
 }
 

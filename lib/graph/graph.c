@@ -112,6 +112,9 @@ operand graph_add(graph *g, op node) {
         node.out = graph_value(g, (int)width, follows || node.kind == OP_SELECT);
         give_state(g, &node);
     }
+    const bool is_fine = node.kind == OP_MATMUL && node.matmul.fine_input;
+    for (int i = 0; is_fine && i < node.matmul.part_count; i++)
+        ((weight *)node.matmul.parts[i].matrix)->is_fine = true;
     node.layer = g->layer;
     g->ops[g->op_count++] = node;
     return node.out;

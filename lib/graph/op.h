@@ -35,6 +35,7 @@ typedef struct {
     size_t stride;  /* bytes from one stacked matrix to the next */
     bool is_mapped; /* `data` lies in a file mapping, whose pages may be dropped once copied */
     void *resident; /* from backend.load_weight, on the device of the ops that use it */
+    bool is_fine;   /* set by graph_add, on the matrices of a MATMUL with fine_input */
 } weight;
 
 typedef enum {

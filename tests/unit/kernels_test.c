@@ -45,6 +45,7 @@ static void expect_near(double found, double wanted, double tolerance, const cha
 /* A panel, its source and its input. */
 static struct {
     ingot_type type;
+    bool is_exact;
     panel_format format;
     int columns, panel_rows, rows;
     uint8_t file[MAX_PANEL_ROWS * MOST_COLUMNS * 4];
@@ -111,6 +112,49 @@ static void round_row(int row) {
     }
 }
 
+/* The most that rounding a chunk of `x` to shorts may move one of its numbers. */
+static double short_error(const float *x, int column) {
+    const int first = column - column % CHUNK_COLUMNS;
+    double peak = 0, squares = 1e-30;
+    for (int i = first; i < MIN_OF(job.columns, first + CHUNK_COLUMNS); i++)
+        peak = fmax(peak, fabsf(x[i])), squares += (double)x[i] * x[i];
+    return 0.51 * fmax(peak / job.format.input_limit, sqrt(squares) / SHORT_NORM);
+}
+
+static void round_row_to_shorts(int row) {
+    float *x = job.x[row];
+    job.scales[row] =
+        kernels->round_input(&job.format, x, job.columns, NULL, input_at(row, 0), input_stride());
+    for (int first = 0; first < job.columns; first += CHUNK_COLUMNS) {
+        const short_input *chunk = (const short_input *)input_at(row, first);
+        const double error = short_error(x, first);
+        for (int i = first; i < MIN_OF(job.columns, first + CHUNK_COLUMNS); i++) {
+            const double rounded = (double)chunk->values[i - first] * chunk->scale;
+            expect_near(rounded, x[i], error, "rounding");
+            x[i] = (float)rounded;
+        }
+    }
+}
+
+/* Reads weights back as products with the unit vectors, and leaves what they became in their place.
+ */
+static void read_short_weights(void) {
+    static float read[MAX_PANEL_ROWS][MOST_COLUMNS];
+    short_input input[MOST_COLUMNS / CHUNK_COLUMNS] = {0};
+    for (int i = 0; i < job.columns; i++) {
+        short_input *chunk = &input[i / CHUNK_COLUMNS];
+        chunk->scale = chunk->values[i % CHUNK_COLUMNS] = 1;
+        kernels->multiply(&(panel_product){&job.format, job.panel, job.columns, (uint8_t *)input,
+                                           sizeof *input, 1, job.sums, NULL});
+        chunk->values[i % CHUNK_COLUMNS] = 0;
+        for (int r = 0; r < job.panel_rows; r++) {
+            read[r][i] = job.sums[r];
+            expect_near(read[r][i], job.weights[r][i], short_error(job.weights[r], i), "a weight");
+        }
+    }
+    memcpy(job.weights, read, sizeof read);
+}
+
 static void draw_input(int row, pattern kind) {
     float *x = job.x[row];
     memset(x, 0, sizeof job.x[0]);
@@ -118,7 +162,8 @@ static void draw_input(int row, pattern kind) {
     for (int i = 0; kind == SATURATED && i < job.columns; i++) x[i] = row % 8 < 4 ? 1e6f : -1e-6f;
     if (kind == OUTLIERS) x[random_bits() % job.columns] = 5e4f;
     job.scales[row] = 1;
-    if (job.format.coding != CODE_FLOAT) round_row(row);
+    if (job.format.coding == CODE_SHORT) round_row_to_shorts(row);
+    if (job.format.coding > CODE_SHORT) round_row(row);
     for (int i = 0; job.format.coding == CODE_FLOAT && i < job.columns; i++)
         ((float *)input_at(row, i))[i % CHUNK_COLUMNS] = x[i];
 }
@@ -136,12 +181,13 @@ static bool choose_type(ingot_type type, int columns, int panel_rows, int rows) 
     job.columns = ROUND_UP(columns, info->block_weights);
     job.panel_rows = panel_rows;
     job.rows = rows;
-    return pack_format(kernels, type, &job.format);
+    return pack_format(kernels, type, job.is_exact, &job.format);
 }
 
 static void check_product(ingot_type type, pattern kind) {
     if (!choose_type(type, 289, kernels->panel_rows - (kind == SATURATED ? 3 : 0), 23)) return;
     draw_weights(kind);
+    if (job.format.coding == CODE_SHORT) read_short_weights();
     for (int row = 0; row < job.rows; row++) draw_input(row, row % PATTERN_COUNT);
     multiply(0, job.rows, job.sums);
     for (int row = 0; row < job.rows; row++) {
@@ -155,7 +201,7 @@ static void check_product(ingot_type type, pattern kind) {
                         size * 2e-5, "product");
         }
     }
-    for (int r = 0; r < job.panel_rows; r++) {
+    for (int r = 0; r < job.panel_rows && job.format.coding != CODE_SHORT; r++) {
         float weights[MOST_COLUMNS];
         kernels->read_row(&job.format, job.panel, job.columns, r, weights);
         for (int i = 0; i < job.columns; i++)
@@ -178,6 +224,26 @@ static void check_non_finite_input(void) {
         expect(isnan(kernels->round_input(&job.format, job.x[0], job.columns, NULL, job.input,
                                           input_stride())),
                "a scale of NaN");
+    }
+}
+
+/* A row of input that equals a row of weights gives the largest sum that the bounds allow. The
+ * first `count` numbers of each are equal, and the rest zero. */
+static void check_extreme_shorts(void) {
+    job.is_exact = false;
+    choose_type(INGOT_F16, CHUNK_COLUMNS, 1, 23);
+    for (int count = 1; job.format.coding == CODE_SHORT && count <= CHUNK_COLUMNS; count *= 2) {
+        for (int i = 0; i < CHUNK_COLUMNS; i++) job.weights[0][i] = i < count ? -3 : 0;
+        kernels->to_halves(job.weights[0], job.file, CHUNK_COLUMNS);
+        pack_weights();
+        for (int row = 0; row < job.rows; row++) {
+            memcpy(job.x[row], job.weights[0], sizeof job.x[0]);
+            if (row == 1) job.x[row][count - 1] = INFINITY;
+            kernels->round_input(&job.format, job.x[row], CHUNK_COLUMNS, NULL, input_at(row, 0), 0);
+        }
+        multiply(0, job.rows, job.sums);
+        expect_near(job.sums[0], 9 * count, 9 * count * 4e-4, "the largest sum");
+        expect(isnan(job.sums[kernels->panel_rows]), "NaN from input that is not finite");
     }
 }
 
@@ -445,9 +511,14 @@ static void check_set(void) {
     static const float sizes[] = {1e-5f, 1, 12, 200, 1e5f};
     static const int counts[] = {1, 6, 64, LONGEST_ROW};
     for (ingot_type type = 0; type < INGOT_TYPE_LIMIT; type++) {
-        check_product(type, RANDOM);
-        check_product(type, SATURATED);
+        for (int is_exact = 0; is_exact < 2; is_exact++) {
+            job.is_exact = is_exact;
+            check_product(type, RANDOM);
+            check_product(type, SATURATED);
+            if (job.format.coding != CODE_SHORT) break;
+        }
     }
+    check_extreme_shorts();
     check_non_finite_input();
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         for (activation act = ACT_NONE; act <= ACT_CLAMPED_SWIGLU; act++)

@@ -2,6 +2,7 @@
 #define LANES 16
 #define BLOCK_TILE_ROWS 6
 #define FLOAT_TILE_ROWS 12
+#define SHORT_TILE_ROWS 8
 
 #include "cpu/common/types.h"
 #include "cpu/common/x86.h"

@@ -1,8 +1,8 @@
-/* Products of block types. A few rows multiply codes as they are unpacked. For more, a chunk is
- * first expanded to a byte for each weight. Both ways give the same integer sums and then take the
- * same steps in floats, so their results are equal. */
+/* Products of block types and of shorts. A few rows multiply codes as they are unpacked. For more,
+ * a chunk is first expanded to a byte for each weight. Both ways give the same integer sums and
+ * then take the same steps in floats, so their results are equal. */
 #include "cpu/common/finish.h"
-#include "cpu/common/paired.h"
+#include "cpu/common/short_tile.h"
 
 // NOLINTNEXTLINE(bugprone-branch-clone): the two are equal in some sets
 enum { STREAMING_ROWS = MIN_OF(4, BLOCK_TILE_ROWS), MOST_STREAMED_ROWS = 2 * STREAMING_ROWS };
@@ -57,10 +57,7 @@ INLINE void block_tile(coding_traits coding, int rows, const open_chunk *chunk,
     floats totals[BLOCK_TILE_ROWS][PANEL_VECTORS];
     EACH_CELL(rows) totals[row][v] = load(out + row * PANEL_ROWS + v * LANES);
     for (int b = 0; b < chunk->blocks; b++) {
-        UNROLLED for (int at = 0; at < block_bytes; at += LINE_BYTES) {
-            if (STREAM_AHEAD && coding.streams)
-                fetch_far(chunk->codes + b * block_bytes, STREAM_AHEAD + at);
-        }
+        if (coding.streams) fetch_ahead(chunk->codes + b * block_bytes, block_bytes);
         UNROLLED for (int at = 0; at < input_share; at += LINE_BYTES) {
             if (rows == BLOCK_TILE_ROWS && !coding.streams)
                 fetch(input + b * input_share, 2 * tile_bytes + at);
@@ -93,8 +90,14 @@ typedef struct {
 INLINE void next_tile(coding_traits coding, int rows, chunk_product *job) {
     const int row = job->row;
     if (job->finish) fetch_residual(job->finish, row, rows);
-    block_tile(coding, rows, &job->chunk, job->input + row * input_chunk_bytes(coding.group),
-               job->sums + row * PANEL_ROWS);
+    const uint8_t *input = job->input + row * input_chunk_bytes(coding.group);
+#ifdef HAS_SHORT_DOT
+    if (is_short(coding))
+        short_tile(coding, rows, &job->chunk, (const short_input *)input,
+                   job->sums + row * PANEL_ROWS);
+    else
+#endif
+        block_tile(coding, rows, &job->chunk, input, job->sums + row * PANEL_ROWS);
     if (job->finish) finish_rows(job->finish, row, rows);
     job->row = row + rows;
 }
@@ -121,18 +124,20 @@ INLINE void expand(coding_traits coding, const panel_format *format, open_chunk 
 
 /* All rows against expanded levels, fetching the next chunk a little at a time. */
 INLINE void expanded_tiles(int group, int level_bits, chunk_product *job) {
-    const coding_traits coding = {.bits = 8, .group = group, .level_bits = level_bits};
-    const size_t share = job->next_bytes / DIVIDE_UP(job->rows, BLOCK_TILE_ROWS);
+    const coding_traits coding = {
+        .bits = MAX_OF(8, level_bits), .group = group, .level_bits = level_bits};
+    const int tile = is_short(coding) ? SHORT_TILE_ROWS : BLOCK_TILE_ROWS;
+    const size_t share = job->next_bytes / DIVIDE_UP(job->rows, tile);
     size_t fetched = 0, due = 0;
-    while (job->row + BLOCK_TILE_ROWS <= job->rows) {
+    while (job->row + tile <= job->rows) {
         for (due += share; fetched < due; fetched += LINE_BYTES)
             fetch_far(job->next, (ptrdiff_t)fetched);
-        next_tile(coding, BLOCK_TILE_ROWS, job);
+        next_tile(coding, tile, job);
     }
     for (; fetched < job->next_bytes; fetched += LINE_BYTES)
         fetch_far(job->next, (ptrdiff_t)fetched);
-    if (BLOCK_TILE_ROWS > 4 && job->row + 4 <= job->rows) next_tile(coding, 4, job);
-    if (BLOCK_TILE_ROWS > 2 && job->row + 2 <= job->rows) next_tile(coding, 2, job);
+    if (tile > 4 && job->row + 4 <= job->rows) next_tile(coding, 4, job);
+    if (tile > 2 && job->row + 2 <= job->rows) next_tile(coding, 2, job);
     if (job->row < job->rows) next_tile(coding, 1, job);
 }
 
@@ -149,8 +154,10 @@ EXPANDED_KERNEL(16, 7)
 EXPANDED_KERNEL(32, 4)
 EXPANDED_KERNEL(32, 5)
 EXPANDED_KERNEL(32, 8)
+EXPANDED_KERNEL(CHUNK_COLUMNS, 16)
 
 INLINE expanded_kernel *expanded_kernel_for(coding_traits coding) {
+    if (is_short(coding)) return expanded_CHUNK_COLUMNS_16;
 #ifdef HAS_DOT
     coding.level_bits = is_paired(coding) ? 4 : 8;
 #endif
@@ -165,13 +172,19 @@ INLINE void multiply_coding(coding_traits coding, const panel_product *product) 
     job.next = product->panel;
     for (int left = product->columns; left > 0; left -= CHUNK_COLUMNS) {
         const uint8_t *head = job.next;
-        chunk_open(product->format, head, MIN_OF(left, CHUNK_COLUMNS), &job.chunk);
+        if (is_short(coding))
+            open_shorts(head, MIN_OF(left, CHUNK_COLUMNS), &job.chunk);
+        else
+            chunk_open(product->format, head, MIN_OF(left, CHUNK_COLUMNS), &job.chunk);
         job.next = job.chunk.codes + job.chunk.blocks * coding.bits * PLANE_BYTES;
         job.next_bytes = (size_t)(job.next - head);
         job.finish = left <= CHUNK_COLUMNS ? product->finish : NULL;
         job.row = 0;
         if (job.rows > MOST_STREAMED_ROWS) {
             if (coding.bits < 8) expand(coding, product->format, &job.chunk);
+#if PAIRS_PRODUCTS
+            if (is_short(coding)) find_short_surplus(&job.chunk);
+#endif
             expanded_kernel_for(coding)(&job);
         } else {
             while (job.row + STREAMING_ROWS <= job.rows) next_tile(coding, STREAMING_ROWS, &job);
@@ -188,10 +201,16 @@ INLINE void multiply_coding(coding_traits coding, const panel_product *product) 
                         product);                                                              \
     }
 CODINGS(CODING_KERNEL)
+#ifdef HAS_SHORT_DOT
+CODING_KERNEL(CODE_SHORT, 16, CHUNK_COLUMNS, 16)
+#else
+#define multiply_CODE_SHORT NULL
+#endif
 
 static void multiply_blocks(const panel_product *product) {
 #define CODING_ENTRY(name, bits, group, level_bits) [name] = multiply_##name,
-    static void (*const kernels[])(const panel_product *) = {CODINGS(CODING_ENTRY)};
+    static void (*const kernels[])(const panel_product *) = {[CODE_SHORT] = multiply_CODE_SHORT,
+                                                             CODINGS(CODING_ENTRY)};
     for (int at = 0; at < product->rows * PANEL_ROWS; at += LANES)
         store(product->sums + at, splat(0));
     kernels[product->format->coding](product);

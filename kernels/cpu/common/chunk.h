@@ -109,6 +109,13 @@ INLINE const uint8_t *read_units(const panel_format *format, int columns, const 
     return units;
 }
 
+static inline void open_shorts(const uint8_t *head, int columns, open_chunk *chunk) {
+    const size_t unit_bytes = float_kind_bytes(FLOAT_BRAIN) * LANES;
+    EACH_CELL(1) chunk->scales[0][v] = load_kind(FLOAT_BRAIN, head + v * unit_bytes);
+    chunk->blocks = DIVIDE_UP(columns, BLOCK_COLUMNS);
+    chunk->codes = head + PANEL_VECTORS * unit_bytes;
+}
+
 /* Decodes the scales and minimums of the chunk at `head`. */
 static void chunk_open(const panel_format *format, const uint8_t *head, int columns,
                        open_chunk *chunk) {

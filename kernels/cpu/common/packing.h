@@ -79,7 +79,7 @@ static void pack_blocks(const panel_format *format, const unpacked_row *rows, in
     }
 }
 
-static void pack_halves(const uint8_t *rows, size_t row_bytes, int columns, uint8_t *chunk) {
+static void pack_exact_halves(const uint8_t *rows, size_t row_bytes, int columns, uint8_t *chunk) {
     for (int v = 0; v < PANEL_VECTORS; v++, rows += LANES * row_bytes, chunk += 2 * LANES) {
         words pairs[CHUNK_COLUMNS / 2];
         transpose(rows, row_bytes, LANES, DIVIDE_UP(columns, 2), pairs, VECTOR_BYTES);

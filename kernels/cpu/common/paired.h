@@ -18,12 +18,13 @@ INLINE bool is_paired(coding_traits coding) {
     return PAIRS_PRODUCTS && can_pair(coding.group, coding.level_bits);
 }
 
+INLINE bool starts_pair(int word) { return word < 2 || word == 4; }
+
 #if PAIRS_PRODUCTS
 _Static_assert(LANES == 16, "input_surplus takes a block as two vectors");
 
 INLINE uint32_t first_shift(const panel_format *format) { return (uint32_t)format->input_limit; }
 INLINE uint32_t second_shift(const panel_format *format) { return first_shift(format) - 128; }
-INLINE bool starts_pair(int word) { return word < 2 || word == 4; }
 INLINE words add_bytes(words a, words b) { return (words)((octets)a + (octets)b); }
 
 /* Shifts a block's levels, and returns their surplus. */

@@ -69,8 +69,8 @@ INLINE void make_terms(const panel_format *format, block_totals *totals, int hal
     }
 }
 
-static float round_input(const panel_format *shared, const float *values, int columns, float *lost,
-                         uint8_t *input, size_t input_stride) {
+static float round_to_bytes(const panel_format *shared, const float *values, int columns,
+                            float *lost, uint8_t *input, size_t input_stride) {
     const panel_format format = *shared;
     const float peak = row_peak(values, columns);
     const float scale = peak < 1e-30f ? 0 : peak / (float)format.input_limit;

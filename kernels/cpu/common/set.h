@@ -7,7 +7,7 @@
 #include "cpu/common/softmax.h"
 
 #ifdef HAS_SHORT_DOT
-#include "cpu/common/shorts.h"
+#include "cpu/common/short_chunks.h"
 #define SHORT_SET (&short_set)
 #else
 #define SHORT_SET NULL
@@ -15,6 +15,25 @@
 
 static void multiply(const panel_product *product) {
     (product->format->coding == CODE_FLOAT ? multiply_float_panel : multiply_blocks)(product);
+}
+
+static void pack_halves(const panel_format *format, const uint8_t *rows, size_t row_bytes,
+                        int columns, uint8_t *chunk) {
+#ifdef HAS_SHORT_DOT
+    if (format->coding == CODE_SHORT) pack_shorts(format, rows, row_bytes, columns, chunk);
+#endif
+    if (format->coding == CODE_FLOAT) pack_exact_halves(rows, row_bytes, columns, chunk);
+}
+
+static float round_input(const panel_format *format, const float *values, int columns, float *lost,
+                         uint8_t *input, size_t input_stride) {
+#ifdef HAS_SHORT_DOT
+    if (format->coding == CODE_SHORT) {
+        round_to_shorts(format, values, columns, input, input_stride);
+        return 1;
+    }
+#endif
+    return round_to_bytes(format, values, columns, lost, input, input_stride);
 }
 
 #ifndef SIGNED_LEVELS

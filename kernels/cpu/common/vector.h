@@ -91,6 +91,12 @@ INLINE void fetch_far(const void *base, ptrdiff_t offset) {
     __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)offset), 0, 2);
 }
 
+/* Fetches what lies STREAM_AHEAD of `size` bytes that are being read. */
+INLINE void fetch_ahead(const uint8_t *bytes, int size) {
+    if (!STREAM_AHEAD) return;
+    UNROLLED for (int at = 0; at < size; at += LINE_BYTES) fetch_far(bytes + at, STREAM_AHEAD);
+}
+
 typedef enum { FOLD_SUM, FOLD_LARGEST, FOLD_WORD_SUM } fold_kind;
 
 /* Even lanes get half as many partial results of a, and odd lanes those of b. */

@@ -1,0 +1,85 @@
+/* One tile of a product of shorts. A chunk's sum is an exact integer: the weights and the input are
+ * each at most SHORT_NORM long, so it fits 32 bits, however the partial sums wrap. */
+#ifndef INGOT_KERNELS_CPU_SHORT_TILE_H
+#define INGOT_KERNELS_CPU_SHORT_TILE_H
+
+#include "cpu/common/paired.h"
+
+#ifndef SHORT_TILE_ROWS
+#define SHORT_TILE_ROWS 4
+#endif
+
+INLINE bool is_short(coding_traits coding) { return coding.bits == 16; }
+
+#ifdef HAS_SHORT_DOT
+/* A run is eight words, which pair as those of a block of bytes do. */
+enum { RUN_COLUMNS = 2 * BLOCK_WORDS, RUN_BYTES = BLOCK_WORDS * PLANE_BYTES };
+
+INLINE int runs_of(const open_chunk *chunk) {
+    return chunk->blocks * (BLOCK_COLUMNS / RUN_COLUMNS);
+}
+INLINE words add_shorts(words a, words b) { return (words)((shorts)a + (shorts)b); }
+
+INLINE words load_pairs(const open_chunk *chunk, int run, int word, int v) {
+    return (words)load(chunk->codes + run * RUN_BYTES + word * PLANE_BYTES + v * VECTOR_BYTES);
+}
+
+INLINE void find_short_surplus(open_chunk *chunk) {
+    words surplus[PANEL_VECTORS] = {0};
+    for (int run = 0; run < runs_of(chunk); run++) {
+        EACH_CELL(BLOCK_WORDS) {
+            if (starts_pair(row))
+                surplus[v] = dot_shorts(surplus[v], load_pairs(chunk, run, row, v),
+                                        load_pairs(chunk, run, row + 2, v));
+        }
+    }
+    EACH_CELL(1) chunk->surpluses[0][v] = surplus[v];
+}
+
+INLINE void add_run(bool pairs_products, int rows, const open_chunk *chunk, int run,
+                    const short_input *input, words sums[][PANEL_VECTORS]) {
+    UNROLLED for (int j = 0; j < BLOCK_WORDS; j++) {
+        if (j % 4 >= 2) continue;
+        words weights[2][PANEL_VECTORS];
+        EACH_CELL(2) weights[row][v] = load_pairs(chunk, run, j + 2 * row, v);
+        EACH_CELL(rows) {
+            const int16_t *pair = input[row].values + run * RUN_COLUMNS + 2 * j;
+            const words x = splat_word(pair), y = splat_word(pair + 4);
+            sums[row][v] =
+                pairs_products && starts_pair(j)
+                    ? dot_shorts(sums[row][v], add_shorts(weights[0][v], y),
+                                 add_shorts(weights[1][v], x))
+                    : dot_shorts(dot_shorts(sums[row][v], weights[0][v], x), weights[1][v], y);
+            PIN(sums[row][v]);
+        }
+    }
+}
+
+INLINE void short_tile(coding_traits coding, int rows, const open_chunk *chunk,
+                       const short_input *input, float *out) {
+    const bool pairs_products = PAIRS_PRODUCTS && !coding.streams;
+    const int tile_bytes = rows * (int)sizeof *input;
+    const int input_share = tile_bytes / (CHUNK_COLUMNS / RUN_COLUMNS);
+    words sums[SHORT_TILE_ROWS][PANEL_VECTORS];
+    EACH_CELL(rows) {
+        sums[row][v] = pairs_products
+                           ? splat_word(&input[row].paired_start) - chunk->surpluses[0][v]
+                           : (words){0};
+    }
+    for (int run = 0; run < runs_of(chunk); run++) {
+        if (coding.streams) fetch_ahead(chunk->codes + run * RUN_BYTES, RUN_BYTES);
+        UNROLLED for (int at = 0; at < input_share; at += LINE_BYTES) {
+            if (rows == SHORT_TILE_ROWS && !coding.streams)
+                fetch(input, tile_bytes + run * input_share + at);
+        }
+        add_run(pairs_products, rows, chunk, run, input, sums);
+    }
+    EACH_CELL(rows) {
+        float *to = out + row * PANEL_ROWS + v * LANES;
+        const floats sum = to_floats((ints)sums[row][v]) * chunk->scales[0][v];
+        store(to, multiply_add(sum, splat(input[row].scale), load(to)));
+    }
+}
+#endif
+
+#endif
