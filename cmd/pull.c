@@ -37,7 +37,7 @@ static ingot_progress begin_stage(const char *label) {
 }
 
 static json_t *path_or_null(const char *path) {
-    return *path ? cli_json_text(ingot_text_of(path)) : json_null();
+    return *path ? cli_json_string(path) : json_null();
 }
 
 static void pull(const char *name) {

@@ -54,11 +54,8 @@ static void print_pieces(const ingot_tokenizer *tokenizer, const ingot_tokens *t
 static void print_json(const ingot_tokenizer *tokenizer, const ingot_tokens *tokens) {
     json_t *ids = json_array(), *pieces = json_array();
     for (size_t i = 0; i < tokens->count; i++) {
-        if (json_array_append_new(ids, json_integer(tokens->ids[i])) ||
-            json_array_append_new(pieces,
-                                  cli_json_text(ingot_token_bytes(tokenizer, tokens->ids[i])))) {
-            cli_die("out of memory");
-        }
+        cli_json_add(ids, json_integer(tokens->ids[i]));
+cli_json_add(pieces, cli_json_text(ingot_token_bytes(tokenizer, tokens->ids[i])));
     }
     cli_print_json(
         json_pack("{sososI}", "tokens", ids, "pieces", pieces, "count", (json_int_t)tokens->count));
@@ -77,9 +74,9 @@ static void encode(const ingot_tokenizer *tokenizer) {
                      (options.no_parse_special ? 0 : INGOT_PARSE_SPECIAL);
     ingot_tokens tokens = {0};
     ingot_error error;
-    double start = cli_seconds();
+    double start = clock_seconds();
     CLI_CHECK(ingot_tokenize(tokenizer, text, flags, &tokens, &error), &error);
-    cli_detail("tokenized %zu bytes in %.1f ms", text.size, (cli_seconds() - start) * 1e3);
+    cli_detail("tokenized %zu bytes in %.1f ms", text.size, (clock_seconds() - start) * 1e3);
     size_t lost = ingot_tokenizer_lost_bytes(tokenizer, text);
     if (lost) cli_warn("left out %zu bytes for which the vocabulary has no token", lost);
 
@@ -142,11 +139,11 @@ int main(int argc, char **argv) {
     ingot_gguf *file = ingot_gguf_open(cli_resolve_model(name),
                                        INGOT_GGUF_ANY_TYPE | INGOT_GGUF_ONE_SHARD, &error);
     CLI_CHECK(file, &error);
-    double start = cli_seconds();
+    double start = clock_seconds();
     ingot_tokenizer *tokenizer = ingot_tokenizer_load(file, &error);
     CLI_CHECK(tokenizer, &error);
     cli_detail("loaded %d tokens in %.1f ms", ingot_tokenizer_size(tokenizer),
-               (cli_seconds() - start) * 1e3);
+               (clock_seconds() - start) * 1e3);
     (options.decode ? decode : encode)(tokenizer);
     ingot_tokenizer_free(tokenizer);
     ingot_gguf_close(file);

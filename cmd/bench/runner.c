@@ -43,9 +43,9 @@ void runner_load(runner *self, const bench_plan *plan, const bench_setting *sett
     *self = (runner){.plan = plan, .setting = setting, .memory = empty};
     const char *path = cli_resolve_model(setting->model);
     footprint_begin(&self->memory);
-    double start = cli_seconds();
+    double start = clock_seconds();
     self->model = cli_load_model(path, &setting->options);
-    self->load_seconds = cli_seconds() - start;
+    self->load_seconds = clock_seconds() - start;
     footprint_end(&self->memory);
     self->load_peak = self->memory.peak;
     refuse_fallback(self);
@@ -132,11 +132,11 @@ static void go_to_depth(runner *self) {
 
 /* From the test's depth. Returns the seconds taken, and gives those until the first logits. */
 static double run(runner *self, int generated, double *first_token_seconds) {
-    double start = cli_seconds();
+    double start = clock_seconds();
     feed(self, self->test->prompt ? self->test->prompt : 1);
-    *first_token_seconds = cli_seconds() - start;
+    *first_token_seconds = clock_seconds() - start;
     for (int done = !self->test->prompt; done < generated; done++) feed(self, 1);
-    return cli_seconds() - start;
+    return clock_seconds() - start;
 }
 
 static void warm_up(runner *self, double shortest, double longest) {

@@ -5,20 +5,6 @@
 #include "base/file.h"
 #include "base/memory.h"
 
-static void tokenize(cli_sample sample, const ingot_tokenizer *tokenizer, ingot_tokens *tokens) {
-    const char *name = cli_input_name(sample.path);
-    ingot_bytes bytes = cli_read_text(sample.path);
-    ingot_text text = {bytes.data, bytes.size};
-    if (text.size && text.data[text.size - 1] == '\n') text.size--;
-    const unsigned flags = INGOT_ADD_SPECIAL | (sample.parse_special ? INGOT_PARSE_SPECIAL : 0);
-    ingot_error error;
-    if (!ingot_tokenize(tokenizer, text, flags, tokens, &error))
-        cli_die("%s: %s", name, error.message);
-    const size_t lost = ingot_tokenizer_lost_bytes(tokenizer, text);
-    if (lost) cli_warn("%s: left out %zu bytes for which the vocabulary has no token", name, lost);
-    ingot_bytes_free(&bytes);
-}
-
 ingot_chunks cli_read_chunks(cli_sample sample, const ingot_gguf *model, ingot_tokens *storage) {
     ingot_error error;
     ingot_tokenizer *tokenizer = ingot_tokenizer_load(model, &error);
@@ -26,7 +12,9 @@ ingot_chunks cli_read_chunks(cli_sample sample, const ingot_gguf *model, ingot_t
         *storage = cli_read_tokens(sample.path);
     } else {
         CLI_CHECK(tokenizer, &error);
-        tokenize(sample, tokenizer, storage);
+        ingot_bytes text = cli_read_text(sample.path);
+cli_tokenize_corpus(tokenizer, (ingot_text){text.data, text.size}, cli_input_name(sample.path), sample.parse_special ? INGOT_PARSE_SPECIAL : 0, storage);
+ingot_bytes_free(&text);
     }
     const ingot_chunks chunks = {storage->ids, (int)(storage->count / sample.length),
                                  sample.length};

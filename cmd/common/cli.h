@@ -5,7 +5,9 @@
 #include <jansson.h>
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "ingot.h"
 
 enum { EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_CHECK_FAILED = 3 };
@@ -89,13 +91,23 @@ ingot_warnings cli_warnings(void);
 ingot_progress cli_progress(const char *label);
 /* Call before writing results while a bar may be up. Its next update draws it again. */
 void cli_erase_bar(void);
-/* A monotonic clock. */
-double cli_seconds(void);
-
 /* Writes text from a file or a user, with control codes and broken UTF-8 escaped. */
 void cli_print_escaped(FILE *stream, ingot_text text);
+/* The same, but for tabs and line breaks, on a terminal. Elsewhere it writes the exact bytes. */
+void cli_print_lines(FILE *stream, bool is_terminal, ingot_text text);
+
+bool cli_is_utf8(ingot_text text);
 /* A JSON string, with broken UTF-8 replaced by U+FFFD. */
 json_t *cli_json_text(ingot_text text);
+/* These give null for NULL, and for a number that is not finite. */
+json_t *cli_json_string(const char *string);
+json_t *cli_json_number(double number);
+/* Both take over `value`, and die without memory. */
+void cli_json_put(json_t *object, const char *key, json_t *value);
+void cli_json_add(json_t *array, json_t *value);
+/* A null counts as absent, as data frames write it for an empty cell. */
+json_t *cli_json_member(const json_t *object, const char *key);
+ingot_text cli_text_of_json(const json_t *string);
 /* How jansson should write to standard output. */
 size_t cli_json_flags(void);
 /* Writes one line to standard output and releases `object`. */
@@ -105,9 +117,10 @@ void cli_print_json(json_t *object);
 ingot_bytes cli_read_text(const char *path);
 /* What messages call a path that may be "-". */
 const char *cli_input_name(const char *path);
-/* Drops a leading UTF-8 byte order mark. */
-ingot_text cli_without_mark(ingot_text text);
 bool cli_has_utf16_mark(ingot_text text);
+/* Appends the tokens of a corpus, less its final newline, or dies. Messages call it `name`. */
+void cli_tokenize_corpus(const ingot_tokenizer *tokenizer, ingot_text text, const char *name,
+                         unsigned flags, ingot_tokens *tokens);
 /* Reads ids as `ingot-tokenize --ids` prints them, or dies. */
 ingot_tokens cli_read_tokens(const char *path);
 /* The same from text that a NUL follows. Messages call it `name`. */

@@ -21,21 +21,26 @@ ingot_bytes cli_read_text(const char *path) {
 
 const char *cli_input_name(const char *path) { return strcmp(path, "-") ? path : "standard input"; }
 
-ingot_text cli_without_mark(ingot_text text) {
-    if (text.size < 3 || memcmp(text.data, "\xef\xbb\xbf", 3)) return text;
-    return (ingot_text){text.data + 3, text.size - 3};
-}
-
 bool cli_has_utf16_mark(ingot_text text) {
     return text.size >= 2 &&
            (!memcmp(text.data, "\xff\xfe", 2) || !memcmp(text.data, "\xfe\xff", 2));
+}
+
+void cli_tokenize_corpus(const ingot_tokenizer *tokenizer, ingot_text text, const char *name,
+                         unsigned flags, ingot_tokens *tokens) {
+    if (text.size && text.data[text.size - 1] == '\n') text.size--;
+    ingot_error error;
+    if (!ingot_tokenize(tokenizer, text, INGOT_ADD_SPECIAL | flags, tokens, &error))
+        cli_die("%s: %s", name, error.message);
+    const size_t lost = ingot_tokenizer_lost_bytes(tokenizer, text);
+    if (lost) cli_warn("%s: left out %zu bytes for which the vocabulary has no token", name, lost);
 }
 
 ingot_tokens cli_parse_tokens(ingot_text text, const char *name) {
     static const char separators[] = "[], \t\r\n";
     ingot_tokens tokens = {0};
     ingot_error error;
-    const char *at = cli_without_mark(text).data;
+    const char *at = text_without_mark(text).data;
     for (at += strspn(at, separators); at < text.data + text.size; at += strspn(at, separators)) {
         const ingot_text word = {at, strcspn(at, separators)};
         const long long value = strtoll(at, NULL, 10);

@@ -1,8 +1,16 @@
 /* JSON output that is valid whatever bytes go in. */
+#include <math.h>
 #include <unistd.h>
 #include <utf8proc.h>
 
 #include "common/cli.h"
+
+bool cli_is_utf8(ingot_text text) {
+    json_t *string = json_stringn(text.size ? text.data : "", text.size);
+    const bool is_valid = string;
+    json_decref(string);
+    return is_valid;
+}
 
 json_t *cli_json_text(ingot_text text) {
     static const char replacement[] = "\xef\xbf\xbd";
@@ -24,6 +32,29 @@ json_t *cli_json_text(ingot_text text) {
     ingot_bytes_free(&valid);
     if (!string) cli_die("out of memory");
     return string;
+}
+
+json_t *cli_json_string(const char *string) {
+    return string ? cli_json_text(ingot_text_of(string)) : json_null();
+}
+
+json_t *cli_json_number(double number) { return isfinite(number) ? json_real(number) : json_null(); }
+
+void cli_json_put(json_t *object, const char *key, json_t *value) {
+    if (json_object_set_new(object, key, value)) cli_die("out of memory");
+}
+
+void cli_json_add(json_t *array, json_t *value) {
+    if (json_array_append_new(array, value)) cli_die("out of memory");
+}
+
+json_t *cli_json_member(const json_t *object, const char *key) {
+    json_t *value = json_object_get(object, key);
+    return json_is_null(value) ? NULL : value;
+}
+
+ingot_text cli_text_of_json(const json_t *string) {
+    return (ingot_text){json_string_value(string), json_string_length(string)};
 }
 
 /* On a terminal, escapes keep C1 controls and bidirectional overrides from acting. */

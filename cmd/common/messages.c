@@ -34,6 +34,18 @@ void cli_print_escaped(FILE *stream, ingot_text text) {
     }
 }
 
+void cli_print_lines(FILE *stream, bool is_terminal, ingot_text text) {
+    if (!is_terminal) {
+        fwrite(text.data, 1, text.size, stream);
+        return;
+    }
+    for (size_t start = 0, end = 0; start < text.size; start = ++end) {
+        while (end < text.size && text.data[end] != '\n' && text.data[end] != '\t') end++;
+        cli_print_escaped(stream, (ingot_text){text.data + start, end - start});
+        if (end < text.size) fputc(text.data[end], stream);
+    }
+}
+
 static void report(const char *kind, const char *format, va_list arguments) {
     char line[2 * sizeof(ingot_error)];
     vsnprintf(line, sizeof line, format, arguments);

@@ -220,12 +220,12 @@ const char *cli_take_model(cli_list *arguments) {
 ingot_model *cli_load_model(const char *name, const ingot_model_options *options) {
     ingot_error error;
     const char *path = cli_resolve_model(name);
-    const double start = cli_seconds();
+    const double start = clock_seconds();
     ingot_model *model = ingot_model_load(path, options, &error);
     CLI_CHECK(model, &error);
     const ingot_model_info *info = ingot_model_describe(model);
     cli_detail("%s: %s, %d layers, %.1f MB, on %s with %d threads, loaded in %.0f ms", path,
                info->architecture, info->layers, (double)info->weight_bytes / 1e6, info->devices,
-               info->threads, (cli_seconds() - start) * 1e3);
+               info->threads, (clock_seconds() - start) * 1e3);
     return model;
 }

@@ -1,7 +1,6 @@
 /* The progress bar. One is on the screen at a time. */
 #include <string.h>
 #include <sys/ioctl.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -17,12 +16,6 @@ static struct {
     uint64_t done_at_start; /* work that an earlier run did says nothing of this one's speed */
     int drawn_width;
 } bar;
-
-double cli_seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
 
 /* Spaces and carriage returns only, which suit a dumb terminal and NO_COLOR. */
 void cli_erase_bar(void) {
@@ -52,7 +45,7 @@ static void describe(char line[LINE_SIZE], uint64_t done, uint64_t total, double
 
 static void draw(void *context, uint64_t done, uint64_t total) {
     (void)context;
-    const double now = cli_seconds();
+    const double now = clock_seconds();
     if (total && done >= total) {
         cli_erase_bar();
         bar.is_started = false;

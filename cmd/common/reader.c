@@ -140,7 +140,7 @@ static reader_status take_line(line_reader *reader, input_line *line) {
     if (text.size && memchr(text.data, '\r', text.size)) {
         line->fault = "the line has a carriage return inside; tr '\\r' '\\n' makes it a line break";
     }
-    line->text = cli_without_mark(text);
+    line->text = text_without_mark(text);
     if (is_blank(line->text)) line->text.size = 0;
     return READER_LINE;
 }

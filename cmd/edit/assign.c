@@ -4,7 +4,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <utf8proc.h>
 
 #include "base/memory.h"
 
@@ -42,20 +41,9 @@ static void append(ingot_bytes *data, const void *bytes, size_t size) {
     CLI_CHECK(ingot_bytes_append(data, bytes, size, &error), &error);
 }
 
-static bool is_utf8(ingot_text text) {
-    int32_t code = 0;
-    for (size_t at = 0; at < text.size;) {
-        const ssize_t size =
-            utf8proc_iterate((const uint8_t *)text.data + at, (ssize_t)(text.size - at), &code);
-        if (size <= 0) return false;
-        at += (size_t)size;
-    }
-    return true;
-}
-
 static void append_element(ingot_bytes *data, const ingot_gguf_value *value, ingot_text text) {
     if (value->kind == INGOT_GGUF_STRING) {
-        if (!is_utf8(text))
+        if (!cli_is_utf8(text))
             cli_usage_error("%.*s: the value is not UTF-8, as GGUF needs", TEXT_ARGS(value->key));
         append(data, &text.size, sizeof(uint64_t));
         append(data, text.data, text.size);
@@ -178,7 +166,7 @@ void assign_key(ingot_gguf_writer *writer, const ingot_gguf *input, const char *
     if (!colon && !from_file) refuse_override_syntax(key, equals + 1);
 
     ingot_bytes contents = from_file ? cli_read_text(equals + 1) : (ingot_bytes){0}, data = {0};
-    const ingot_text text = from_file ? cli_without_mark((ingot_text){contents.data, contents.size})
+    const ingot_text text = from_file ? text_without_mark((ingot_text){contents.data, contents.size})
                                       : ingot_text_of(equals + 1);
     if (value.is_array) {
         append_array(&data, &value, text);

@@ -33,19 +33,12 @@ void check_note(checkup *self, verdict result, const char *format, ...) {
     self->failures += result == VERDICT_FAILED;
     self->part_failures += result == VERDICT_FAILED;
     if (self->findings) {
-        array_add(self->findings, json_pack("{s:s, s:s, s:o}", "part", self->part, "result",
-                                            NAMES[result], "message", string_to_json(message)));
+        cli_json_add(self->findings, json_pack("{s:s, s:s, s:o}", "part", self->part, "result",
+                                            NAMES[result], "message", cli_json_string(message)));
     } else {
         show_line("%-10s %-8s %s", self->part, NAMES[result], message);
         cli_flush();
     }
-}
-
-static bool is_utf8(ingot_text text) {
-    json_t *string = json_stringn(text.data, text.size);
-    const bool is_valid = string;
-    json_decref(string);
-    return is_valid;
 }
 
 static void check_value(checkup *self, const ingot_gguf_value *value) {
@@ -57,9 +50,9 @@ static void check_value(checkup *self, const ingot_gguf_value *value) {
                    TEXT_ARGS(value->key));
     }
     const uint8_t *cursor = value->data;
-    bool is_valid = is_utf8(value->key);
+    bool is_valid = cli_is_utf8(value->key);
     for (size_t i = 0; is_valid && value->kind == INGOT_GGUF_STRING && i < value->count; i++)
-        is_valid = is_utf8(ingot_gguf_next_string(&cursor));
+        is_valid = cli_is_utf8(ingot_gguf_next_string(&cursor));
     if (!is_valid) {
         check_note(self, VERDICT_WARNING, "key %.*s holds text that is not UTF-8",
                    TEXT_ARGS(value->key));
@@ -209,8 +202,8 @@ bool report_checks(const inspection *self, const device_check *devices) {
         if (!state.model) check_note(&state, VERDICT_FAILED, "there is no model to run");
     }
     if (self->json) {
-        object_put(self->json, "ok", json_boolean(!state.failures));
-        object_put(self->json, "checks", state.findings);
+        cli_json_put(self->json, "ok", json_boolean(!state.failures));
+        cli_json_put(self->json, "checks", state.findings);
     }
     ingot_tokenizer_free(state.tokenizer);
     ingot_model_free(state.model);

@@ -46,7 +46,7 @@ static void compare_key(difference *self, ingot_text key, const ingot_gguf_value
         print_side('+', theirs);
         return;
     }
-    array_add(self->keys, json_pack("{s:o, s:o?, s:o?}", "key", cli_json_text(key), "value",
+    cli_json_add(self->keys, json_pack("{s:o, s:o?, s:o?}", "key", cli_json_text(key), "value",
                                     ours ? value_to_brief_json(ours) : NULL, "other_value",
                                     theirs ? value_to_brief_json(theirs) : NULL));
 }
@@ -93,11 +93,11 @@ static void compare_tensor(difference *self, ingot_text name, const ingot_gguf_t
         largest = isnan(rms) ? NAN : sums.largest_error;
     }
     if (self->tensors) {
-        array_add(self->tensors,
+        cli_json_add(self->tensors,
                   json_pack("{s:o, s:o, s:o, s:o, s:o, s:o}", "name", cli_json_text(name), "form",
                             form_to_json(ours), "other_form", form_to_json(theirs),
-                            "relative_error", number_to_json(relative), "rms_error",
-                            number_to_json(rms), "max_error", number_to_json(largest)));
+                            "relative_error", cli_json_number(relative), "rms_error",
+                            cli_json_number(rms), "max_error", cli_json_number(largest)));
     } else if (is_measured) {
         show_line("~ %-32.*s %-7s %-7s relative %-9.3g rms %-9.3g max %.3g", NAME_ARGS(name),
                   show_type(ours->type).text, show_type(theirs->type).text, relative, rms, largest);
@@ -135,9 +135,9 @@ void report_difference(const inspection *self, const char *other_path) {
     compare_tensors(&found);
     const bool is_identical = !found.key_count && !found.tensor_count;
     if (self->json) {
-        object_put(
+        cli_json_put(
             self->json, "diff",
-            json_pack("{s:o, s:b, s:o, s:o}", "other", string_to_json(other_path), "identical",
+            json_pack("{s:o, s:b, s:o, s:o}", "other", cli_json_string(other_path), "identical",
                       is_identical, "keys", found.keys, "tensors", found.tensors));
     } else if (is_identical) {
         show_line("keys and tensors are identical");

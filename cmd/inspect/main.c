@@ -63,7 +63,7 @@ static void refuse_idle_options(void) {
 
 /* Returns whether every check passed. */
 static bool write_reports(const inspection *self) {
-    if (self->json) object_put(self->json, "file", string_to_json(self->path));
+    if (self->json) cli_json_put(self->json, "file", cli_json_string(self->path));
     if (!wants_report() || (self->json && given.tensors)) report_summary(self);
     if (given.tensors) report_tensors(self);
     if (given.hash) report_hashes(self);

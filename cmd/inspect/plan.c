@@ -50,8 +50,8 @@ static void report_device(const ingot_model *model, const ingot_device_info *dev
     }
     if (!ops) return;
     if (list) {
-        array_add(list, json_pack("{s:s, s:o, s:i, s:I, s:I}", "name", device->name, "description",
-                                  string_to_json(device->description), "ops", ops, "weight_bytes",
+        cli_json_add(list, json_pack("{s:s, s:o, s:i, s:I, s:I}", "name", device->name, "description",
+                                  cli_json_string(device->description), "ops", ops, "weight_bytes",
                                   (json_int_t)bytes, "free_bytes", (json_int_t)device->free_bytes));
         return;
     }
@@ -66,8 +66,8 @@ static json_t *ops_to_json(const ingot_model *model) {
     json_t *ops = json_array();
     for (int i = 0; i < ingot_model_op_count(model); i++) {
         const ingot_op_info op = ingot_model_op(model, i);
-        array_add(ops, json_pack("{s:s, s:i, s:o, s:s, s:I}", "kind", op.kind, "layer", op.layer,
-                                 "weight", string_to_json(op.weight), "device", op.device,
+        cli_json_add(ops, json_pack("{s:s, s:i, s:o, s:s, s:I}", "kind", op.kind, "layer", op.layer,
+                                 "weight", cli_json_string(op.weight), "device", op.device,
                                  "weight_bytes", (json_int_t)op.weight_bytes));
     }
     return ops;
@@ -83,7 +83,7 @@ void report_plan(const inspection *self) {
     for (int i = 0; (device = ingot_model_device(model, i)); i++)
         report_device(model, device, devices);
     if (self->json) {
-        object_put(self->json, "plan",
+        cli_json_put(self->json, "plan",
                    json_pack("{s:o, s:i, s:o}", "devices", devices, "fallback_ops", fallback_ops,
                              "ops", ops_to_json(model)));
     } else if (fallback_ops) {

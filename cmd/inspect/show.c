@@ -131,7 +131,7 @@ json_t *value_to_json(const ingot_gguf_value *value) {
     const uint8_t *cursor = value->data;
     if (!value->is_array) return element_to_json(value, 0, &cursor);
     json_t *array = json_array();
-    for (size_t i = 0; i < value->count; i++) array_add(array, element_to_json(value, i, &cursor));
+    for (size_t i = 0; i < value->count; i++) cli_json_add(array, element_to_json(value, i, &cursor));
     return array;
 }
 
@@ -140,16 +140,4 @@ json_t *value_to_brief_json(const ingot_gguf_value *value) {
         return value_to_json(value);
     return json_pack("{s:s, s:I}", "kind", ingot_gguf_kind_name(value->kind), "count",
                      (json_int_t)value->count);
-}
-
-json_t *string_to_json(const char *text) { return cli_json_text(ingot_text_of(text)); }
-
-json_t *number_to_json(double number) { return isfinite(number) ? json_real(number) : json_null(); }
-
-void object_put(json_t *object, const char *key, json_t *value) {
-    if (json_object_set_new(object, key, value)) cli_die("out of memory");
-}
-
-void array_add(json_t *array, json_t *value) {
-    if (json_array_append_new(array, value)) cli_die("out of memory");
 }

@@ -24,12 +24,5 @@ void show_brief_value(const ingot_gguf_value *value);
 json_t *value_to_json(const ingot_gguf_value *value);
 /* A long or nested array becomes {"kind", "count"}. */
 json_t *value_to_brief_json(const ingot_gguf_value *value);
-json_t *string_to_json(const char *text);
-/* null unless it is finite. */
-json_t *number_to_json(double number);
-
-/* Both take over `value`, and die without memory. */
-void object_put(json_t *object, const char *key, json_t *value);
-void array_add(json_t *array, json_t *value);
 
 #endif

@@ -1,9 +1,8 @@
-/* The default report, and --get. */
+/* The default report. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/memory.h"
 #include "ingot/quantize.h"
@@ -146,7 +145,7 @@ static json_t *types_to_json(const summary *facts) {
     for (size_t i = 0; i < COUNT_OF(facts->types); i++) {
         const type_total *total = &facts->types[i];
         if (!total->tensors) continue;
-        array_add(types,
+        cli_json_add(types,
                   json_pack("{s:s, s:I, s:I, s:I, s:f}", "type", type_name(total), "tensors",
                             (json_int_t)total->tensors, "weights", (json_int_t)total->weights,
                             "bytes", (json_int_t)total->bytes, "share", share_of(facts, total)));
@@ -155,7 +154,7 @@ static json_t *types_to_json(const summary *facts) {
 }
 
 static json_t *model_to_json(const summary *facts) {
-    if (!facts->model) return json_pack("{s:o}", "error", string_to_json(facts->failure.message));
+    if (!facts->model) return json_pack("{s:o}", "error", cli_json_string(facts->failure.message));
     const ingot_model_info *info = ingot_model_describe(facts->model);
     return json_pack("{s:i, s:i, s:i, s:i, s:{s:i, s:I, s:I, s:I}}", "layers", info->layers,
                      "width", info->width, "vocabulary", info->vocabulary, "trained_context",
@@ -169,7 +168,7 @@ static json_t *keys_to_json(const ingot_gguf *file) {
     for (size_t i = 0; i < ingot_gguf_value_count(file); i++) {
         const ingot_gguf_value *value = ingot_gguf_value_at(file, i);
         json_t *key = cli_json_text(value->key);
-        object_put(keys, json_string_value(key), value_to_brief_json(value));
+        cli_json_put(keys, json_string_value(key), value_to_brief_json(value));
         json_decref(key);
     }
     return keys;
@@ -181,18 +180,18 @@ static json_t *text_or_null(ingot_text text) {
 
 static void add_summary(const inspection *self, const summary *facts) {
     json_t *json = self->json;
-    object_put(json, "version", json_integer(ingot_gguf_shard_at(self->file, 0).version));
-    object_put(json, "shards", json_integer(ingot_gguf_shard_count(self->file)));
-    object_put(json, "size", json_integer((json_int_t)facts->file_bytes));
-    object_put(json, "name", text_or_null(facts->name));
-    object_put(json, "architecture", text_or_null(facts->architecture));
-    object_put(json, "file_type", facts->mix ? json_string(facts->mix) : json_null());
-    object_put(json, "parameters", json_integer((json_int_t)facts->all.weights));
-    object_put(json, "tensor_count", json_integer((json_int_t)facts->all.tensors));
-    object_put(json, "bits_per_weight", number_to_json(bits_per_weight(facts)));
-    object_put(json, "types", types_to_json(facts));
+    cli_json_put(json, "version", json_integer(ingot_gguf_shard_at(self->file, 0).version));
+    cli_json_put(json, "shards", json_integer(ingot_gguf_shard_count(self->file)));
+    cli_json_put(json, "size", json_integer((json_int_t)facts->file_bytes));
+    cli_json_put(json, "name", text_or_null(facts->name));
+    cli_json_put(json, "architecture", text_or_null(facts->architecture));
+    cli_json_put(json, "file_type", facts->mix ? json_string(facts->mix) : json_null());
+    cli_json_put(json, "parameters", json_integer((json_int_t)facts->all.weights));
+    cli_json_put(json, "tensor_count", json_integer((json_int_t)facts->all.tensors));
+    cli_json_put(json, "bits_per_weight", cli_json_number(bits_per_weight(facts)));
+    cli_json_put(json, "types", types_to_json(facts));
     if (json_object_update_new(json, model_to_json(facts))) cli_die("out of memory");
-    object_put(json, "metadata", keys_to_json(self->file));
+    cli_json_put(json, "metadata", keys_to_json(self->file));
 }
 
 void report_summary(const inspection *self) {
@@ -200,33 +199,4 @@ void report_summary(const inspection *self) {
     summarize(self, &facts);
     (self->json ? add_summary : print_summary)(self, &facts);
     ingot_model_free(facts.model);
-}
-
-/* A pipe gets the exact bytes. A terminal gets the lines, with other control codes escaped. */
-static void print_string(ingot_text text) {
-    if (!isatty(STDOUT_FILENO)) {
-        fwrite(text.data, 1, text.size, stdout);
-    } else {
-        for (const char *at = text.data, *end = at + text.size; at < end;) {
-            const char *newline = memchr(at, '\n', (size_t)(end - at));
-            cli_print_escaped(stdout, (ingot_text){at, (size_t)((newline ? newline : end) - at)});
-            if (newline) putchar('\n');
-            at = newline ? newline + 1 : end;
-        }
-    }
-    if (!text.size || text.data[text.size - 1] != '\n') putchar('\n');
-}
-
-void report_value(const inspection *self, const char *key) {
-    const ingot_gguf_value *value = ingot_gguf_find(self->file, key);
-    if (!value) cli_die("%s: has no key %s; without --get, every key is listed", self->path, key);
-    ingot_text text;
-    if (self->json || value->is_array) {
-        cli_print_json(value_to_json(value));
-    } else if (ingot_gguf_string(value, &text)) {
-        print_string(text);
-    } else {
-        show_brief_value(value);
-        putchar('\n');
-    }
 }

@@ -26,15 +26,8 @@ void corpus_free(corpus *self) {
 void corpus_tokenize(corpus *self, const subject *model, const ingot_tokenizer *tokenizer) {
     const char *name = cli_input_name(self->name);
     if (self->text.data) {
-        ingot_text text = {self->text.data, self->text.size};
-        if (text.size && text.data[text.size - 1] == '\n') text.size--;
         self->tokens.count = 0;
-        ingot_error error;
-        if (!ingot_tokenize(tokenizer, text, INGOT_ADD_SPECIAL, &self->tokens, &error))
-            cli_die("%s: %s", name, error.message);
-        size_t lost = ingot_tokenizer_lost_bytes(tokenizer, text);
-        if (lost)
-            cli_warn("%s: left out %zu bytes for which the vocabulary has no token", name, lost);
+cli_tokenize_corpus(tokenizer, (ingot_text){self->text.data, self->text.size}, name, 0, &self->tokens);
     }
     for (size_t i = 0; i < self->tokens.count; i++) {
         int32_t id = self->tokens.ids[i];

@@ -62,27 +62,23 @@ static double scaled_error(const statistic *logs) {
     return exp(logs->mean) * statistic_error(logs);
 }
 
-static json_t *json_figure(double value) {
-    return isfinite(value) ? json_real(value) : json_null();
-}
-
 static void print_json(const result *self, const summary *figures) {
     char hash[17];
     snprintf(hash, sizeof hash, "%016" PRIx64, self->text_hash);
     json_t *object = json_pack(
-        "{so so so so sI sI si si so ss}", "model", result_json_name(self->model), "file",
-        result_json_name(self->text), "perplexity", json_figure(exp(figures->loss.mean)), "error",
-        json_figure(scaled_error(&figures->loss)), "tokens_scored", (json_int_t)self->count,
+        "{so so so so sI sI si si so ss}", "model", cli_json_string(self->model), "file",
+        cli_json_string(self->text), "perplexity", cli_json_number(exp(figures->loss.mean)), "error",
+        cli_json_number(scaled_error(&figures->loss)), "tokens_scored", (json_int_t)self->count,
         "chunks", (json_int_t)self->chunks, "context", self->context, "stride", self->stride,
-        "bits_per_byte", json_figure(figures->bits_per_byte), "text_hash", hash);
+        "bits_per_byte", cli_json_number(figures->bits_per_byte), "text_hash", hash);
     if (self->base) {
         json_t *comparison =
             json_pack("{so so so so so s{sf sf sf sf sf sf sf sf sf sf}}", "base",
-                      result_json_name(self->base), "base_perplexity",
-                      json_figure(exp(figures->base_loss.mean)), "base_error",
-                      json_figure(scaled_error(&figures->base_loss)), "ratio",
-                      json_figure(exp(figures->log_ratio.mean)), "ratio_error",
-                      json_figure(scaled_error(&figures->log_ratio)), "kld", "mean",
+                      cli_json_string(self->base), "base_perplexity",
+                      cli_json_number(exp(figures->base_loss.mean)), "base_error",
+                      cli_json_number(scaled_error(&figures->base_loss)), "ratio",
+                      cli_json_number(exp(figures->log_ratio.mean)), "ratio_error",
+                      cli_json_number(scaled_error(&figures->log_ratio)), "kld", "mean",
                       figures->divergence.mean, "error", statistic_error(&figures->divergence),
                       "median", figures->median, "p90", figures->p90, "p99", figures->p99, "p999",
                       figures->p999, "max", figures->max, "same_top", figures->same_top.mean,
@@ -178,8 +174,8 @@ bool results_print(const result *results, size_t count, bool name_model,
 static void print_token_json(const result *self, const token_score *score, int32_t id,
                              ingot_text piece) {
     json_t *object =
-        json_pack("{so so sI si so sf}", "model", result_json_name(self->model), "file",
-                  result_json_name(self->text), "position", (json_int_t)score->position, "token",
+        json_pack("{so so sI si so sf}", "model", cli_json_string(self->model), "file",
+                  cli_json_string(self->text), "position", (json_int_t)score->position, "token",
                   id, "text", cli_json_text(piece), "logprob", -(double)score->loss);
     if (self->base &&
         json_object_update_new(

@@ -23,8 +23,4 @@ bool results_print(const result *results, size_t count, bool name_model,
 void result_print_tokens(const result *self, const int32_t *ids, const ingot_tokenizer *tokenizer,
                          bool as_json);
 
-static inline json_t *result_json_name(const char *name) {
-    return name ? cli_json_text(ingot_text_of(name)) : json_null();
-}
-
 #endif

@@ -31,10 +31,6 @@ typedef struct {
     size_t failures;
 } scorer;
 
-static ingot_text text_of(const json_t *string) {
-    return (ingot_text){json_string_value(string), json_string_length(string)};
-}
-
 /* The first token needs something before it: BOS or else, after an empty context, EOS. */
 static bool encode(const scorer *self, bool has_context, ingot_text text, ingot_tokens *tokens,
                    ingot_error *error) {
@@ -94,8 +90,8 @@ static void drop_windows(scorer *self, size_t first) {
 
 static bool check_fields(const json_t *input, ingot_error *error) {
     const json_t *context = json_object_get(input, "context"),
-                 *choices = json_object_get(input, "choices");
-    const json_t *continuation = json_object_get(input, "continuation");
+                 *choices = cli_json_member(input, "choices");
+    const json_t *continuation = cli_json_member(input, "continuation");
     if (!json_is_string(context)) return FAIL(error, "\"context\" must be a string");
     if (!choices == !continuation)
         return FAIL(error, "give either \"continuation\" or \"choices\"");
@@ -109,15 +105,15 @@ static bool check_fields(const json_t *input, ingot_error *error) {
 
 static bool add_windows(scorer *self, record *owner) {
     if (!check_fields(owner->input, &owner->error)) return false;
-    const json_t *choices = json_object_get(owner->input, "choices");
-    ingot_text context = text_of(json_object_get(owner->input, "context")), stem = context;
+    const json_t *choices = cli_json_member(owner->input, "choices");
+    ingot_text context = cli_text_of_json(json_object_get(owner->input, "context")), stem = context;
     /* A final space belongs to the next word, whether or not a given choice's token takes it. */
     while (stem.size > 1 && stem.data[stem.size - 1] == ' ') stem.size--;
     ingot_tokens known = {0};
     bool ok = encode(self, context.size, stem, &known, &owner->error);
     for (size_t i = 0; ok && i < MAX_OF(json_array_size(choices), 1); i++) {
-        ingot_text continuation = text_of(choices ? json_array_get(choices, i)
-                                                  : json_object_get(owner->input, "continuation"));
+        ingot_text continuation = cli_text_of_json(choices ? json_array_get(choices, i)
+                                                  : cli_json_member(owner->input, "continuation"));
         ok = continuation.size ? add_window(self, owner, context, &known, continuation)
                                : FAIL(&owner->error, "a continuation is empty");
     }
@@ -156,10 +152,8 @@ static json_t *describe_choices(const json_t *choices, const window *windows,
         double per_byte = sum / (double)json_string_length(json_array_get(choices, i));
         if (sum > highest) highest = sum, best = i;
         if (per_byte > highest_per_byte) highest_per_byte = per_byte, best_per_byte = i;
-        if (json_array_append_new(sums, json_real(sum)) ||
-            json_array_append_new(counts, json_integer(windows[i].scored))) {
-            cli_die("out of memory");
-        }
+        cli_json_add(sums, json_real(sum));
+cli_json_add(counts, json_integer(windows[i].scored));
     }
     return json_pack("{si sO si so so}", "best", (int)best, "choice", json_array_get(choices, best),
                      "best_per_byte", (int)best_per_byte, "logprobs", sums, "tokens", counts);
@@ -168,10 +162,10 @@ static json_t *describe_choices(const json_t *choices, const window *windows,
 static json_t *describe(const scorer *self, const record *done, const token_score *scores) {
     if (!done->window_count) {
         return json_pack("{sI so}", "line", (json_int_t)done->line, "error",
-                         cli_json_text(ingot_text_of(done->error.message)));
+                         cli_json_string(done->error.message));
     }
     const window *windows = self->windows + done->first_window;
-    const json_t *choices = json_object_get(done->input, "choices");
+    const json_t *choices = cli_json_member(done->input, "choices");
     if (choices) return describe_choices(choices, windows, scores);
     bool is_greedy;
     double sum = log_probability(windows, scores, &is_greedy);

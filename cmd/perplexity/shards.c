@@ -16,10 +16,7 @@ static json_t *adapters_of(const ingot_model_options *model) {
     json_t *list = json_array();
     for (int i = 0; i < model->adapter_count; i++) {
         const ingot_adapter *adapter = &model->adapters[i];
-        if (json_array_append_new(
-                list, json_pack("[of]", result_json_name(adapter->path), (double)adapter->scale))) {
-            cli_die("out of memory");
-        }
+        cli_json_add(list, json_pack("[of]", cli_json_string(adapter->path), (double)adapter->scale));
     }
     return list;
 }
@@ -34,19 +31,18 @@ void shards_print(const result *results, size_t count, size_t model,
                 json_pack("[IIfffb]", (json_int_t)score->position, (json_int_t)score->size,
                           (double)score->loss, (double)score->base_loss, (double)score->divergence,
                           score->is_top);
-            if (json_array_append_new(scores, entry)) cli_die("out of memory");
+            cli_json_add(scores, entry);
         }
         char hash[17];
         snprintf(hash, sizeof hash, "%016" PRIx64, self->text_hash);
         json_t *run = json_pack(
             RUN_FORMAT, "shards", options->shard_count, "models", (int)options->models.count,
             "texts", (int)count, "model_number", (int)model, "text_number", (int)text, "model",
-            result_json_name(self->model), "base", result_json_name(self->base), "file",
-            result_json_name(self->text), "text_hash", hash, "context", self->context, "stride",
+            cli_json_string(self->model), "base", cli_json_string(self->base), "file",
+            cli_json_string(self->text), "text_hash", hash, "context", self->context, "stride",
             self->stride, "chunks", (json_int_t)self->chunks, "type_k",
             options->model.capacity.key_type, "type_v", options->model.capacity.value_type);
-        if (json_object_set_new(run, "adapters", adapters_of(&options->model)))
-            cli_die("out of memory");
+        cli_json_put(run, "adapters", adapters_of(&options->model));
         cli_print_json(json_pack("{si si so sI so}", "ingot_perplexity_shard", FORMAT_VERSION,
                                  "shard", options->shard, "run", run, "count",
                                  (json_int_t)self->count, "scores", scores));

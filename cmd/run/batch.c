@@ -162,7 +162,7 @@ static void write_answers(batch *run) {
         const ingot_text lines = {item->lines.data, item->lines.size};
         if (run->is_terminal) {
             cli_erase_bar();
-            stream_text(stdout, true, lines);
+            cli_print_lines(stdout, true, lines);
             cli_flush();
         } else {
             answers_write(&run->answers, item->line_hash, lines, item->has_failed);
@@ -231,14 +231,14 @@ int batch_run(run_engine *engine, int sequences) {
                                   {instruction.data, instruction.size},
                                   given_settings.seed ? settings_seed(&given_settings) : 0};
     start(&run, sequences);
-    const double started = cli_seconds();
+    const double started = clock_seconds();
     while (run.oldest || !run.has_input_ended) {
         feed(&run);
         if (ingot_generator_pending(engine->generator)) engine_step(engine);
         collect(&run);
         write_answers(&run);
     }
-    const double seconds = cli_seconds() - started;
+    const double seconds = clock_seconds() - started;
     reader_check(&run.reader);
     answers_close(&run.answers);
     reader_close(&run.reader);

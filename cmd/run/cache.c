@@ -11,7 +11,7 @@ static void load(run_engine *engine, const char *path, uint64_t key) {
     file_mapping file;
     ingot_error error;
     CLI_CHECK(file_map(path, &file, &error), &error);
-    const ingot_text bytes = {(const char *)file.data, file.size};
+    const ingot_text bytes = file_text(file);
     if (!ingot_is_prompt_cache(bytes)) {
         cli_die("%s: is not a prompt cache, so it is left alone; remove it or name another", path);
     }

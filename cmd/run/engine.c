@@ -25,7 +25,7 @@ static void read_template(run_engine *engine) {
     ingot_text source = {"", 0};
     if (engine->options->template_file) {
         file = cli_read_text(engine->options->template_file);
-        source = cli_without_mark((ingot_text){file.data, file.size});
+        source = text_without_mark((ingot_text){file.data, file.size});
         if (!source.size) cli_die("%s: is empty", engine->options->template_file);
     } else {
         ingot_gguf_string(ingot_gguf_find(engine->file, "tokenizer.chat_template"), &source);
@@ -86,7 +86,7 @@ bool engine_is_hungry(const run_engine *engine) {
 
 /* The next write would tell, but that may be a whole answer away. */
 static void stop_if_unread(run_engine *engine) {
-    const double now = cli_seconds();
+    const double now = clock_seconds();
     if (now < engine->next_output_check || engine->options->output_file) return;
     engine->next_output_check = now + OUTPUT_CHECK_SECONDS;
     struct pollfd output = {.fd = STDOUT_FILENO};

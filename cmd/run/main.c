@@ -33,7 +33,7 @@ static int print_prompt(run_engine *engine, conversation said) {
     ingot_error error;
     CLI_CHECK(prompt_render(engine, &given_settings, said, &prompt, &error), &error);
     if (prompt.text.size) {
-        stream_text(stdout, isatty(STDOUT_FILENO),
+        cli_print_lines(stdout, isatty(STDOUT_FILENO),
                     (ingot_text){prompt.text.data, prompt.text.size});
     }
     prompt_free(&prompt);

@@ -144,7 +144,7 @@ json_t *openai_answer(const batch_record *record, const run_engine *engine) {
     json_t *choices = json_array();
     json_int_t generated = 0;
     for (int i = 0; i < task->settings.count; i++) {
-        if (json_array_append_new(choices, choice(record, engine, i))) cli_die("out of memory");
+        cli_json_add(choices, choice(record, engine, i));
         generated += (json_int_t)task->completions[i]->tokens.count;
     }
     const json_int_t prompt = (json_int_t)task->prompt.count;

@@ -165,7 +165,7 @@ static void read_setting(const char **setting, const char *path, const char *fla
     if (*setting) cli_usage_error("give %s or %s-file, not both", flag, flag);
     *setting = keep(cli_read_text(path), cli_input_name(path));
     if (setting != &given_settings.system)
-        *setting = cli_without_mark(ingot_text_of(*setting)).data;
+        *setting = text_without_mark(ingot_text_of(*setting)).data;
 }
 
 static void unescape_list(cli_list *list, const char *flag) {

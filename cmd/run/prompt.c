@@ -24,7 +24,7 @@ static char *template_variables(const run_settings *settings, json_t *messages) 
     }
     if (settings->reasoning_effort) {
         json_object_set_new(variables, "reasoning_effort",
-                            cli_json_text(ingot_text_of(settings->reasoning_effort)));
+                            cli_json_string(settings->reasoning_effort));
     }
     json_object_del(variables, "messages");
     if (messages) {
@@ -32,7 +32,7 @@ static char *template_variables(const run_settings *settings, json_t *messages) 
         if (settings->system && !has_system_message(messages)) {
             json_array_insert_new(all, 0,
                                   json_pack("{ssso}", "role", "system", "content",
-                                            cli_json_text(ingot_text_of(settings->system))));
+                                            cli_json_string(settings->system)));
         }
         if (json_object_set_new(variables, "messages", all)) cli_die("out of memory");
     }

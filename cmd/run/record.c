@@ -9,16 +9,6 @@
 #include "run/openai.h"
 #include "run/result.h"
 
-static ingot_text text_of(const json_t *string) {
-    return (ingot_text){json_string_value(string), json_string_length(string)};
-}
-
-/* A null counts as absent, as data frames write it for an empty cell. */
-static json_t *member(const json_t *object, const char *key) {
-    json_t *value = json_object_get(object, key);
-    return json_is_null(value) ? NULL : value;
-}
-
 /* Templates expect a string, so [{"type": "text", "text": ...}] becomes one. */
 static bool join_parts(json_t *message, ingot_error *error) {
     const json_t *parts = json_object_get(message, "content");
@@ -37,10 +27,10 @@ static bool join_parts(json_t *message, ingot_error *error) {
 }
 
 static bool check_message(json_t *message, ingot_error *error) {
-    const json_t *content = member(message, "content");
-    if (!json_is_string(member(message, "role"))) return FAIL(error, "it needs a \"role\"");
+    const json_t *content = cli_json_member(message, "content");
+    if (!json_is_string(cli_json_member(message, "role"))) return FAIL(error, "it needs a \"role\"");
     if (json_is_array(content)) return join_parts(message, error);
-    return json_is_string(content) || (!content && member(message, "tool_calls")) ||
+    return json_is_string(content) || (!content && cli_json_member(message, "tool_calls")) ||
            FAIL(error, "it needs text as its \"content\"");
 }
 
@@ -58,7 +48,7 @@ static bool read_messages(batch_record *record, run_engine *engine, json_t *mess
 static bool read_prompt(batch_record *record, run_engine *engine, const json_t *prompt,
                         ingot_error *error) {
     if (json_is_string(prompt)) {
-        const ingot_text text = text_of(prompt);
+        const ingot_text text = cli_text_of_json(prompt);
         return task_set_prompt(&record->task, engine, (conversation){&text, 1, NULL}, error);
     }
     for (size_t i = 0; i < MAX_OF(json_array_size(prompt), 1); i++) {
@@ -94,12 +84,12 @@ static bool read_json(batch_record *record, run_engine *engine, const input_line
     record->line = reader_parse_object(line, error);
     if (!record->line) return false;
     json_t *fields = record->line;
-    const bool is_openai = member(fields, "custom_id") || member(fields, "body");
-    json_t *id = member(fields, is_openai ? "custom_id" : "id");
+    const bool is_openai = cli_json_member(fields, "custom_id") || cli_json_member(fields, "body");
+    json_t *id = cli_json_member(fields, is_openai ? "custom_id" : "id");
     record->id = id ? json_incref(id) : json_integer((json_int_t)record->ordinal);
     if (is_openai && !openai_translate(record, &fields, error)) return false;
     if (!read_settings(record, fields, error)) return false;
-    json_t *prompt = member(fields, "prompt"), *messages = member(fields, "messages");
+    json_t *prompt = cli_json_member(fields, "prompt"), *messages = cli_json_member(fields, "messages");
     if (!prompt == !messages) return FAIL(error, "give either \"prompt\" or \"messages\"");
     return prompt ? read_prompt(record, engine, prompt, error)
                   : read_messages(record, engine, messages, error);
@@ -160,7 +150,7 @@ void record_free(batch_record *record) {
 }
 
 static json_t *start_object(const batch_record *record) {
-    return json_pack("{sOsO*}", "id", record->id, "metadata", member(record->line, "metadata"));
+    return json_pack("{sOsO*}", "id", record->id, "metadata", cli_json_member(record->line, "metadata"));
 }
 
 /* Each run of line breaks becomes a space, or nothing at either end. */
@@ -202,7 +192,7 @@ void record_append_error(const batch_record *record, const char *message, size_t
     }
     char located[sizeof(ingot_error) + 32];
     snprintf(located, sizeof located, "line %" PRIu64 ": %s", record->line_number, message);
-    json_t *text = cli_json_text(ingot_text_of(located));
+    json_t *text = cli_json_string(located);
     json_t *object =
         record->format == RECORD_JSON ? start_object(record) : openai_error(record, text);
     if (record->format == RECORD_JSON) json_object_set_new(object, "error", text);

@@ -3,19 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void append(json_t *array, json_t *item) {
-    if (json_array_append_new(array, item)) cli_die("out of memory");
-}
-
-static void set(json_t *object, const char *key, json_t *value) {
-    if (json_object_set_new(object, key, value)) cli_die("out of memory");
-}
-
 static json_t *logprob_entry(const run_engine *engine, ingot_logprob entry) {
     const ingot_text text =
         engine->tokenizer ? ingot_token_bytes(engine->tokenizer, entry.token) : (ingot_text){"", 0};
     json_t *bytes = json_array();
-    for (size_t i = 0; i < text.size; i++) append(bytes, json_integer((uint8_t)text.data[i]));
+    for (size_t i = 0; i < text.size; i++) cli_json_add(bytes, json_integer((uint8_t)text.data[i]));
     return json_pack("{sisosfso}", "id", entry.token, "token", cli_json_text(text), "logprob",
                      (double)entry.logprob, "bytes", bytes);
 }
@@ -26,9 +18,9 @@ json_t *result_logprobs(const run_engine *engine, const ingot_completion *comple
     for (size_t i = 0; i < completion->tokens.count; i++) {
         const ingot_logprob *row = completion->logprobs + i * width;
         json_t *token = logprob_entry(engine, row[0]), *best = json_array();
-        for (size_t rank = 1; rank < width; rank++) append(best, logprob_entry(engine, row[rank]));
-        set(token, "top_logprobs", best);
-        append(tokens, token);
+        for (size_t rank = 1; rank < width; rank++) cli_json_add(best, logprob_entry(engine, row[rank]));
+        cli_json_put(token, "top_logprobs", best);
+        cli_json_add(tokens, token);
     }
     return tokens;
 }
@@ -45,18 +37,18 @@ json_t *result_add(json_t *object, const run_engine *engine, const run_task *tas
     const ingot_completion *completion = task->completions[index];
     json_t *ids = json_array();
     for (size_t i = 0; i < completion->tokens.count; i++) {
-        append(ids, json_integer(completion->tokens.ids[i]));
+        cli_json_add(ids, json_integer(completion->tokens.ids[i]));
     }
-    set(object, "text", result_text(&completion->text));
-    set(object, "reasoning", result_text(&completion->reasoning));
-    set(object, "tokens", ids);
-    set(object, "prompt_tokens", json_integer((json_int_t)task->prompt.count));
-    set(object, "completion_tokens", json_integer((json_int_t)completion->tokens.count));
-    set(object, "finish_reason", json_string(result_finish_reason(completion)));
-    set(object, "seed", json_integer((json_int_t)task->request.sampling.seed + index));
-    set(object, "index", json_integer(index));
-    if (completion->breaks_grammar) set(object, "incomplete", json_true());
-    if (task->request.wants_logprobs) set(object, "logprobs", result_logprobs(engine, completion));
+    cli_json_put(object, "text", result_text(&completion->text));
+    cli_json_put(object, "reasoning", result_text(&completion->reasoning));
+    cli_json_put(object, "tokens", ids);
+    cli_json_put(object, "prompt_tokens", json_integer((json_int_t)task->prompt.count));
+    cli_json_put(object, "completion_tokens", json_integer((json_int_t)completion->tokens.count));
+    cli_json_put(object, "finish_reason", json_string(result_finish_reason(completion)));
+    cli_json_put(object, "seed", json_integer((json_int_t)task->request.sampling.seed + index));
+    cli_json_put(object, "index", json_integer(index));
+    if (completion->breaks_grammar) cli_json_put(object, "incomplete", json_true());
+    if (task->request.wants_logprobs) cli_json_put(object, "logprobs", result_logprobs(engine, completion));
     return object;
 }
 

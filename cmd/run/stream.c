@@ -16,23 +16,11 @@ typedef struct {
     bool is_reasoning_open;
 } printer;
 
-void stream_text(FILE *stream, bool is_terminal, ingot_text text) {
-    if (!is_terminal) {
-        fwrite(text.data, 1, text.size, stream);
-        return;
-    }
-    for (size_t start = 0, end = 0; start < text.size; start = ++end) {
-        while (end < text.size && text.data[end] != '\n' && text.data[end] != '\t') end++;
-        cli_print_escaped(stream, (ingot_text){text.data + start, end - start});
-        if (end < text.size) fputc(text.data[end], stream);
-    }
-}
-
 static void print_reasoning(printer *out) {
     const ingot_completion *completion = out->completion;
     if (completion->settled_reasoning > out->reasoning) {
         cli_erase_bar();
-        stream_text(stderr, isatty(STDERR_FILENO),
+        cli_print_lines(stderr, isatty(STDERR_FILENO),
                     (ingot_text){completion->reasoning.data + out->reasoning,
                                  completion->settled_reasoning - out->reasoning});
         fflush(stderr);
@@ -56,7 +44,7 @@ static void print_news(printer *out) {
     }
     if (completion->settled_text > out->text) {
         cli_erase_bar();
-        stream_text(
+        cli_print_lines(
             stdout, out->is_terminal,
             (ingot_text){completion->text.data + out->text, completion->settled_text - out->text});
         out->text = completion->settled_text;

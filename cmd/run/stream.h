@@ -13,7 +13,4 @@ extern volatile sig_atomic_t stream_is_interrupted;
  * error, if the task was refused or the completion failed. */
 bool stream_completion(run_engine *engine, run_task *task, int index, ingot_error *error);
 
-/* Writes a model's text. A terminal gets control codes other than tabs and line breaks escaped. */
-void stream_text(FILE *stream, bool is_terminal, ingot_text text);
-
 #endif

@@ -16,6 +16,10 @@ typedef struct {
     size_t size;
 } file_mapping;
 
+static inline ingot_text file_text(file_mapping mapping) {
+    return (ingot_text){(const char *)mapping.data, mapping.size};
+}
+
 bool file_map(const char *path, file_mapping *mapping, ingot_error *error);
 void file_unmap(file_mapping *mapping);
 /* Gives up part of a mapping's memory. The pages come back if they are read again. */

@@ -9,9 +9,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/memory.h"
 
@@ -19,9 +19,9 @@ enum {
     MAX_THREADS = 1024,
     LINE_BYTES = 128, /* two cache lines, which some processors fetch together */
     TEAM_SIZE = 8,    /* threads that count their arrivals on one line */
-    SPINS = 64,
-    YIELD_NANOSECONDS = 300 * 1000
+    SPINS = 64
 };
+static const double YIELD_SECONDS = 300e-6;
 
 /* A number that threads wait to see change. */
 typedef struct {
@@ -59,12 +59,6 @@ static void relax(void) {
 #endif
 }
 
-static int64_t nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
 static unsigned event_value(event *signal) {
     return atomic_load_explicit(&signal->value, memory_order_acquire);
 }
@@ -76,7 +70,7 @@ static void event_wait(event *signal, unsigned seen) {
         if (event_value(signal) != seen) return;
         relax();
     }
-    for (int64_t limit = nanoseconds() + YIELD_NANOSECONDS; nanoseconds() < limit;) {
+    for (const double limit = clock_seconds() + YIELD_SECONDS; clock_seconds() < limit;) {
         if (event_value(signal) != seen) return;
         sched_yield();
     }

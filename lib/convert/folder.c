@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/text.h"
 #include "convert/converter.h"
 
 #define JSON_LIMIT ((size_t)256 << 20)
@@ -19,10 +20,6 @@ bool convert_has_file(const converter *c, const char *name) {
     return path_of(c, name, path) && lstat(path, &status) == 0;
 }
 
-static bool starts_with(file_mapping file, const char *start) {
-    return file.size >= strlen(start) && !memcmp(file.data, start, strlen(start));
-}
-
 bool convert_map_file(converter *c, const char *name, file_mapping *mapping) {
     char path[PATH_MAX];
     *mapping = (file_mapping){0};
@@ -32,9 +29,10 @@ bool convert_map_file(converter *c, const char *name, file_mapping *mapping) {
         return convert_fail(c, "%s: the output would replace this input", name);
     }
     c->failed = !file_map(path, mapping, c->error);
-    if (starts_with(*mapping, "version https://git-lfs")) {
+    const ingot_text text = file_text(*mapping);
+if (text_starts_with(text, "version https://git-lfs")) {
         convert_fail(c, "%s: is a Git LFS pointer, not the file; run `git lfs pull`", name);
-    } else if (starts_with(*mapping, "<!DOCTYPE") || starts_with(*mapping, "<!doctype")) {
+    } else if (text_starts_with(text, "<!DOCTYPE") || text_starts_with(text, "<!doctype")) {
         convert_fail(c, "%s: is an HTML page; download the file itself", name);
     }
     if (c->failed) file_unmap(mapping);
@@ -46,11 +44,11 @@ json_t *convert_parse_json(converter *c, const char *name, const uint8_t *text, 
         convert_fail(c, "%s: %s", name, size ? "holds more than 256 MiB of JSON" : "is empty");
         return NULL;
     }
-    const size_t mark = starts_with((file_mapping){text, size}, "\xef\xbb\xbf") ? 3 : 0;
+    const ingot_text body = text_without_mark((ingot_text){(const char *)text, size});
     json_error_t cause;
     /* As reals, because tokenizer_config.json often holds an integer of 31 digits. */
     json_t *json =
-        json_loadb((const char *)text + mark, size - mark, JSON_DECODE_INT_AS_REAL, &cause);
+        json_loadb(body.data, body.size, JSON_DECODE_INT_AS_REAL, &cause);
     if (json_is_object(json)) return json;
     if (json) {
         convert_fail(c, "%s: is not a JSON object", name);

@@ -2,8 +2,6 @@
 #include <float.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "convert/tensors.h"
 
@@ -109,8 +107,7 @@ static bool encode_row(converter *c, const tensor_plan *plan, int64_t plane, int
 
 /* Unmaps the pages that a tensor has touched, so that the process never holds the whole model. */
 static void release_pages(const source_tensor *source) {
-    const size_t slack = (uintptr_t)source->data % (size_t)sysconf(_SC_PAGESIZE);
-    madvise((void *)(source->data - slack), source->size + slack, MADV_DONTNEED);
+    file_drop_pages(source->data, source->data + source->size);
 }
 
 static bool write_tensor(converter *c, const tensor_plan *plan, row_buffers row) {

@@ -2,6 +2,7 @@
 #include <ctype.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "gguf/parse.h"
 
 #define OLD_FORMAT "is in a GGML format from before GGUF; get a GGUF file of this model"
@@ -21,16 +22,13 @@ static const struct {
     {"tjgg", OLD_FORMAT},
 };
 
-static bool starts_with(file_mapping file, const char *start) {
-    return file.size >= strlen(start) && !memcmp(file.data, start, strlen(start));
-}
-
 /* The first byte of a text file after any UTF-8 mark and blank space. */
 static int first_character(file_mapping file) {
-    const size_t end = MIN_OF(file.size, 4096);
-    size_t at = starts_with(file, "\xef\xbb\xbf") ? 3 : 0;
-    while (at < end && isspace(file.data[at])) at++;
-    return at < end ? file.data[at] : 0;
+    const ingot_text text = text_without_mark(file_text(file));
+    const size_t end = MIN_OF(text.size, 4096);
+    size_t at = 0;
+    while (at < end && isspace((uint8_t)text.data[at])) at++;
+    return at < end ? text.data[at] : 0;
 }
 
 const char *gguf_diagnose(file_mapping file) {
@@ -40,7 +38,7 @@ const char *gguf_diagnose(file_mapping file) {
         return "is a safetensors file, not GGUF; run ingot-convert on its folder";
     }
     for (size_t i = 0; i < COUNT_OF(signatures); i++) {
-        if (starts_with(file, signatures[i].start)) return signatures[i].diagnosis;
+        if (text_starts_with(file_text(file), signatures[i].start)) return signatures[i].diagnosis;
     }
     if (file.size >= 8 && !memcmp(file.data, "\0\0\0\0\0\0\0\0", 8)) {
         return "starts with zeros, as an unfinished download does; download it again";

@@ -1,6 +1,6 @@
 /* Running a filled-in step through the segments. */
-#include <time.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "run/session.h"
 
@@ -69,12 +69,6 @@ static void *plan_for_step(ingot_session *session, segment *run, const workspace
     return *plan = space->device->backend->prepare(space->device, &work, error);
 }
 
-static double seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
 static bool has_work(const ingot_session *session, const segment *run) {
     for (int i = run->first; i < run->first + run->count; i++) {
         if (session_value_rows(session, session->ops[i].out.value)) return true;
@@ -91,10 +85,10 @@ static bool run_segment(ingot_session *session, segment *run, ingot_error *error
     if (!plan) return false;
     if (run->escapes) return driver->run(space->device, plan, error);
 
-    const double start = seconds_now();
+    const double start = clock_seconds();
     if (!driver->run(space->device, plan, error) || !driver->wait(space->device, error))
         return false;
-    session->op_seconds[run->first] += seconds_now() - start;
+    session->op_seconds[run->first] += clock_seconds() - start;
     return session_observe(session, run->first, error);
 }
 

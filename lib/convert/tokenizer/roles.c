@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "convert/tokenizer/vocabulary.h"
 
 /* The last id with this text, since added tokens come last. -1 if there is none. */
@@ -98,7 +99,7 @@ static void describe_templates(converter *c, const convert_vocabulary *v) {
     file_mapping file;
     if (convert_has_file(c, "chat_template.jinja") &&
         convert_map_file(c, "chat_template.jinja", &file)) {
-        set_template(c, "default", (ingot_text){(const char *)file.data, file.size});
+        set_template(c, "default", text_without_mark(file_text(file)));
         file_unmap(&file);
         return;
     }

@@ -100,7 +100,7 @@ static void read_normalizer(converter *c, convert_vocabulary *v, ingot_text mess
 
 bool convert_read_sentencepiece(converter *c, convert_vocabulary *v) {
     if (!convert_map_file(c, "tokenizer.model", &v->protobuf)) return false;
-    ingot_text message = {(const char *)v->protobuf.data, v->protobuf.size};
+    ingot_text message = file_text(v->protobuf);
     v->bos = 1;
     v->eos = 2;
     v->adds_space = true;

@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/memory.h"
 
@@ -148,19 +148,13 @@ static bool take_rows(ingot_generator *generator, const ingot_span *span, int fi
     return true;
 }
 
-static void read_clock(ingot_generator *generator) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    generator->now = (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
 bool ingot_generator_step(ingot_generator *generator, ingot_error *error) {
-    read_clock(generator);
+    generator->now = clock_seconds();
     if (!place_jobs(generator, error) || !draft_guess(generator, error)) return false;
     const step_size size = build_step(generator);
     if (!size.spans) return true;
     if (!ingot_session_step(generator->session, generator->spans, size.spans, error)) return false;
-    read_clock(generator);
+    generator->now = clock_seconds();
     for (int i = 0, row = 0; i < size.spans; row += generator->spans[i++].outputs) {
         if (!take_rows(generator, &generator->spans[i], row, error)) return false;
     }

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
+
 enum { MAX_WORK = 1 << 21, LONGEST_INDENT = 20, MAX_ROUNDS = 32 };
 
 grammar_id schema_constant(schema_compiler *compiler, const json_t *value) {
@@ -231,10 +233,9 @@ static void add_common_rules(schema_compiler *compiler) {
 }
 
 grammar_id grammar_read_schema(grammar_network *network, ingot_text schema) {
-    grammar_reader reader = {.network = network, .text = schema};
-    grammar_take(&reader, "\xEF\xBB\xBF");
+    schema = text_without_mark(schema);
     json_error_t fault;
-    json_t *root = json_loadb(schema.size ? schema.data + reader.at : "", schema.size - reader.at,
+    json_t *root = json_loadb(schema.size ? schema.data : "", schema.size,
                               JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, &fault);
     if (!root) return grammar_fail(network, "line %d: %s", fault.line, fault.text);
     schema_compiler compiler = {.network = network,
