@@ -55,7 +55,7 @@ static void print_json(const ingot_tokenizer *tokenizer, const ingot_tokens *tok
     json_t *ids = json_array(), *pieces = json_array();
     for (size_t i = 0; i < tokens->count; i++) {
         cli_json_add(ids, json_integer(tokens->ids[i]));
-cli_json_add(pieces, cli_json_text(ingot_token_bytes(tokenizer, tokens->ids[i])));
+        cli_json_add(pieces, cli_json_text(ingot_token_bytes(tokenizer, tokens->ids[i])));
     }
     cli_print_json(
         json_pack("{sososI}", "tokens", ids, "pieces", pieces, "count", (json_int_t)tokens->count));

@@ -13,8 +13,10 @@ ingot_chunks cli_read_chunks(cli_sample sample, const ingot_gguf *model, ingot_t
     } else {
         CLI_CHECK(tokenizer, &error);
         ingot_bytes text = cli_read_text(sample.path);
-cli_tokenize_corpus(tokenizer, (ingot_text){text.data, text.size}, cli_input_name(sample.path), sample.parse_special ? INGOT_PARSE_SPECIAL : 0, storage);
-ingot_bytes_free(&text);
+        cli_tokenize_corpus(tokenizer, (ingot_text){text.data, text.size},
+                            cli_input_name(sample.path),
+                            sample.parse_special ? INGOT_PARSE_SPECIAL : 0, storage);
+        ingot_bytes_free(&text);
     }
     const ingot_chunks chunks = {storage->ids, (int)(storage->count / sample.length),
                                  sample.length};

@@ -38,7 +38,9 @@ json_t *cli_json_string(const char *string) {
     return string ? cli_json_text(ingot_text_of(string)) : json_null();
 }
 
-json_t *cli_json_number(double number) { return isfinite(number) ? json_real(number) : json_null(); }
+json_t *cli_json_number(double number) {
+    return isfinite(number) ? json_real(number) : json_null();
+}
 
 void cli_json_put(json_t *object, const char *key, json_t *value) {
     if (json_object_set_new(object, key, value)) cli_die("out of memory");

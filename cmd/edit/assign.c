@@ -1,6 +1,7 @@
 #include "edit/assign.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -116,14 +117,24 @@ static ingot_gguf_kind guess_kind(const char *text) {
     return INGOT_GGUF_STRING;
 }
 
-/* In the specification every general.* key is text, except for these. */
-static bool is_descriptive(const char *key) {
-    static const char *const numeric[] = {"alignment", "file_type", "quantization_version",
-                                          "sampling.", ".count"};
-    for (size_t i = 0; i < COUNT_OF(numeric); i++) {
-        if (strstr(key, numeric[i])) return false;
+/* The specification and the converters fix some keys' kinds, whatever a value looks like. */
+static bool take_standard_kind(const char *key, ingot_gguf_value *value) {
+    static const struct {
+        const char *pattern, *kind; /* the first match decides; a NULL kind is guessed */
+    } standard[] = {{"general.@(tags|languages|datasets)", "string[]"},
+                    {"general.sampling.@(top_k|penalty_last_n|mirostat)", "i32"},
+                    {"general.sampling.sequence", "string"},
+                    {"general.sampling.*", "f32"},
+                    {"general.@(alignment|file_type|quantization_version|*.count)", NULL},
+                    {"general.*", "string"},
+                    {"*.rope.@(freq_base*|scale|scale_linear|scaling.*factor)", "f32"},
+                    {"*.attention.@(*_epsilon|max_alibi_bias|clamp_kqv|scale)", "f32"},
+                    {"@(*_softcapping|adapter.lora.alpha)", "f32"}};
+    for (size_t i = 0; i < COUNT_OF(standard); i++) {
+        if (fnmatch(standard[i].pattern, key, FNM_EXTMATCH)) continue;
+        return standard[i].kind && parse_kind(standard[i].kind, value);
     }
-    return !strncmp(key, "general.", strlen("general."));
+    return false;
 }
 
 /* llama.cpp's --override-kv puts the kind before the value, as in KEY=int:1. */
@@ -160,15 +171,19 @@ void assign_key(ingot_gguf_writer *writer, const ingot_gguf *input, const char *
             cli_usage_error("%s holds arrays of arrays; KEY:KIND=VALUE gives it another kind", key);
         value.kind = older->kind;
         value.is_array = older->is_array;
-    } else if (!from_file && !is_descriptive(key)) {
+    } else if (!take_standard_kind(key, &value) && !from_file) {
         value.kind = guess_kind(equals + 1);
+        if (equals[1] == '[') cli_warn("%s is set as text; %s:KIND[]= makes an array", key, key);
     }
     if (!colon && !from_file) refuse_override_syntax(key, equals + 1);
 
     ingot_bytes contents = from_file ? cli_read_text(equals + 1) : (ingot_bytes){0}, data = {0};
-    const ingot_text text = from_file ? text_without_mark((ingot_text){contents.data, contents.size})
-                                      : ingot_text_of(equals + 1);
-    if (value.is_array) {
+    const ingot_text text = from_file
+                                ? text_without_mark((ingot_text){contents.data, contents.size})
+                                : ingot_text_of(equals + 1);
+    /* A standard list may be given as its one item. */
+    const bool is_lone_item = !colon && !older && text.data[strspn(text.data, " \t\r\n")] != '[';
+    if (value.is_array && !is_lone_item) {
         append_array(&data, &value, text);
     } else {
         append_element(&data, &value, text);

@@ -34,7 +34,7 @@ void check_note(checkup *self, verdict result, const char *format, ...) {
     self->part_failures += result == VERDICT_FAILED;
     if (self->findings) {
         cli_json_add(self->findings, json_pack("{s:s, s:s, s:o}", "part", self->part, "result",
-                                            NAMES[result], "message", cli_json_string(message)));
+                                               NAMES[result], "message", cli_json_string(message)));
     } else {
         show_line("%-10s %-8s %s", self->part, NAMES[result], message);
         cli_flush();

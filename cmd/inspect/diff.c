@@ -47,8 +47,8 @@ static void compare_key(difference *self, ingot_text key, const ingot_gguf_value
         return;
     }
     cli_json_add(self->keys, json_pack("{s:o, s:o?, s:o?}", "key", cli_json_text(key), "value",
-                                    ours ? value_to_brief_json(ours) : NULL, "other_value",
-                                    theirs ? value_to_brief_json(theirs) : NULL));
+                                       ours ? value_to_brief_json(ours) : NULL, "other_value",
+                                       theirs ? value_to_brief_json(theirs) : NULL));
 }
 
 static void compare_keys(difference *self) {
@@ -94,10 +94,10 @@ static void compare_tensor(difference *self, ingot_text name, const ingot_gguf_t
     }
     if (self->tensors) {
         cli_json_add(self->tensors,
-                  json_pack("{s:o, s:o, s:o, s:o, s:o, s:o}", "name", cli_json_text(name), "form",
-                            form_to_json(ours), "other_form", form_to_json(theirs),
-                            "relative_error", cli_json_number(relative), "rms_error",
-                            cli_json_number(rms), "max_error", cli_json_number(largest)));
+                     json_pack("{s:o, s:o, s:o, s:o, s:o, s:o}", "name", cli_json_text(name),
+                               "form", form_to_json(ours), "other_form", form_to_json(theirs),
+                               "relative_error", cli_json_number(relative), "rms_error",
+                               cli_json_number(rms), "max_error", cli_json_number(largest)));
     } else if (is_measured) {
         show_line("~ %-32.*s %-7s %-7s relative %-9.3g rms %-9.3g max %.3g", NAME_ARGS(name),
                   show_type(ours->type).text, show_type(theirs->type).text, relative, rms, largest);

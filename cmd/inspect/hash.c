@@ -40,7 +40,7 @@ void report_hashes(const inspection *self) {
         hash_tensor(tensor, own, whole);
         if (self->json) {
             cli_json_add(list, json_pack("{s:o, s:s}", "name", cli_json_text(tensor->name), "xxh64",
-                                      show_hash(own).text));
+                                         show_hash(own).text));
         } else {
             show_line("xxh64     %s  %s:%.*s", show_hash(own).text, self->path,
                       NAME_ARGS(tensor->name));

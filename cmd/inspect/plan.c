@@ -50,9 +50,10 @@ static void report_device(const ingot_model *model, const ingot_device_info *dev
     }
     if (!ops) return;
     if (list) {
-        cli_json_add(list, json_pack("{s:s, s:o, s:i, s:I, s:I}", "name", device->name, "description",
-                                  cli_json_string(device->description), "ops", ops, "weight_bytes",
-                                  (json_int_t)bytes, "free_bytes", (json_int_t)device->free_bytes));
+        cli_json_add(list,
+                     json_pack("{s:s, s:o, s:i, s:I, s:I}", "name", device->name, "description",
+                               cli_json_string(device->description), "ops", ops, "weight_bytes",
+                               (json_int_t)bytes, "free_bytes", (json_int_t)device->free_bytes));
         return;
     }
     show_line("%s (%s): %d ops, %s of weights, %s free", device->name, device->description, ops,
@@ -67,8 +68,8 @@ static json_t *ops_to_json(const ingot_model *model) {
     for (int i = 0; i < ingot_model_op_count(model); i++) {
         const ingot_op_info op = ingot_model_op(model, i);
         cli_json_add(ops, json_pack("{s:s, s:i, s:o, s:s, s:I}", "kind", op.kind, "layer", op.layer,
-                                 "weight", cli_json_string(op.weight), "device", op.device,
-                                 "weight_bytes", (json_int_t)op.weight_bytes));
+                                    "weight", cli_json_string(op.weight), "device", op.device,
+                                    "weight_bytes", (json_int_t)op.weight_bytes));
     }
     return ops;
 }
@@ -84,8 +85,8 @@ void report_plan(const inspection *self) {
         report_device(model, device, devices);
     if (self->json) {
         cli_json_put(self->json, "plan",
-                   json_pack("{s:o, s:i, s:o}", "devices", devices, "fallback_ops", fallback_ops,
-                             "ops", ops_to_json(model)));
+                     json_pack("{s:o, s:i, s:o}", "devices", devices, "fallback_ops", fallback_ops,
+                               "ops", ops_to_json(model)));
     } else if (fallback_ops) {
         show_line("%d ops fall back to the CPU: a GPU declined them or had no room", fallback_ops);
     }

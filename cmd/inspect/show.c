@@ -131,7 +131,8 @@ json_t *value_to_json(const ingot_gguf_value *value) {
     const uint8_t *cursor = value->data;
     if (!value->is_array) return element_to_json(value, 0, &cursor);
     json_t *array = json_array();
-    for (size_t i = 0; i < value->count; i++) cli_json_add(array, element_to_json(value, i, &cursor));
+    for (size_t i = 0; i < value->count; i++)
+        cli_json_add(array, element_to_json(value, i, &cursor));
     return array;
 }
 

@@ -146,9 +146,9 @@ static json_t *types_to_json(const summary *facts) {
         const type_total *total = &facts->types[i];
         if (!total->tensors) continue;
         cli_json_add(types,
-                  json_pack("{s:s, s:I, s:I, s:I, s:f}", "type", type_name(total), "tensors",
-                            (json_int_t)total->tensors, "weights", (json_int_t)total->weights,
-                            "bytes", (json_int_t)total->bytes, "share", share_of(facts, total)));
+                     json_pack("{s:s, s:I, s:I, s:I, s:f}", "type", type_name(total), "tensors",
+                               (json_int_t)total->tensors, "weights", (json_int_t)total->weights,
+                               "bytes", (json_int_t)total->bytes, "share", share_of(facts, total)));
     }
     return types;
 }

@@ -65,12 +65,13 @@ static double scaled_error(const statistic *logs) {
 static void print_json(const result *self, const summary *figures) {
     char hash[17];
     snprintf(hash, sizeof hash, "%016" PRIx64, self->text_hash);
-    json_t *object = json_pack(
-        "{so so so so sI sI si si so ss}", "model", cli_json_string(self->model), "file",
-        cli_json_string(self->text), "perplexity", cli_json_number(exp(figures->loss.mean)), "error",
-        cli_json_number(scaled_error(&figures->loss)), "tokens_scored", (json_int_t)self->count,
-        "chunks", (json_int_t)self->chunks, "context", self->context, "stride", self->stride,
-        "bits_per_byte", cli_json_number(figures->bits_per_byte), "text_hash", hash);
+    json_t *object = json_pack("{so so so so sI sI si si so ss}", "model",
+                               cli_json_string(self->model), "file", cli_json_string(self->text),
+                               "perplexity", cli_json_number(exp(figures->loss.mean)), "error",
+                               cli_json_number(scaled_error(&figures->loss)), "tokens_scored",
+                               (json_int_t)self->count, "chunks", (json_int_t)self->chunks,
+                               "context", self->context, "stride", self->stride, "bits_per_byte",
+                               cli_json_number(figures->bits_per_byte), "text_hash", hash);
     if (self->base) {
         json_t *comparison =
             json_pack("{so so so so so s{sf sf sf sf sf sf sf sf sf sf}}", "base",
@@ -175,8 +176,8 @@ static void print_token_json(const result *self, const token_score *score, int32
                              ingot_text piece) {
     json_t *object =
         json_pack("{so so sI si so sf}", "model", cli_json_string(self->model), "file",
-                  cli_json_string(self->text), "position", (json_int_t)score->position, "token",
-                  id, "text", cli_json_text(piece), "logprob", -(double)score->loss);
+                  cli_json_string(self->text), "position", (json_int_t)score->position, "token", id,
+                  "text", cli_json_text(piece), "logprob", -(double)score->loss);
     if (self->base &&
         json_object_update_new(
             object, json_pack("{sf sf sb}", "base_logprob", -(double)score->base_loss, "kld",

@@ -112,8 +112,8 @@ static bool add_windows(scorer *self, record *owner) {
     ingot_tokens known = {0};
     bool ok = encode(self, context.size, stem, &known, &owner->error);
     for (size_t i = 0; ok && i < MAX_OF(json_array_size(choices), 1); i++) {
-        ingot_text continuation = cli_text_of_json(choices ? json_array_get(choices, i)
-                                                  : cli_json_member(owner->input, "continuation"));
+        ingot_text continuation = cli_text_of_json(
+            choices ? json_array_get(choices, i) : cli_json_member(owner->input, "continuation"));
         ok = continuation.size ? add_window(self, owner, context, &known, continuation)
                                : FAIL(&owner->error, "a continuation is empty");
     }
@@ -153,7 +153,7 @@ static json_t *describe_choices(const json_t *choices, const window *windows,
         if (sum > highest) highest = sum, best = i;
         if (per_byte > highest_per_byte) highest_per_byte = per_byte, best_per_byte = i;
         cli_json_add(sums, json_real(sum));
-cli_json_add(counts, json_integer(windows[i].scored));
+        cli_json_add(counts, json_integer(windows[i].scored));
     }
     return json_pack("{si sO si so so}", "best", (int)best, "choice", json_array_get(choices, best),
                      "best_per_byte", (int)best_per_byte, "logprobs", sums, "tokens", counts);

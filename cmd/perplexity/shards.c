@@ -16,7 +16,8 @@ static json_t *adapters_of(const ingot_model_options *model) {
     json_t *list = json_array();
     for (int i = 0; i < model->adapter_count; i++) {
         const ingot_adapter *adapter = &model->adapters[i];
-        cli_json_add(list, json_pack("[of]", cli_json_string(adapter->path), (double)adapter->scale));
+        cli_json_add(list,
+                     json_pack("[of]", cli_json_string(adapter->path), (double)adapter->scale));
     }
     return list;
 }

@@ -34,7 +34,7 @@ static int print_prompt(run_engine *engine, conversation said) {
     CLI_CHECK(prompt_render(engine, &given_settings, said, &prompt, &error), &error);
     if (prompt.text.size) {
         cli_print_lines(stdout, isatty(STDOUT_FILENO),
-                    (ingot_text){prompt.text.data, prompt.text.size});
+                        (ingot_text){prompt.text.data, prompt.text.size});
     }
     prompt_free(&prompt);
     return EXIT_SUCCESS;

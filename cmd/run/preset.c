@@ -12,9 +12,11 @@
 #include "run/settings.h"
 
 enum { MAX_PRESET_BYTES = 1 << 20, MAX_ENTRIES = 4096, MAX_REPOSITORIES = 4 };
+static const char SPACES[] = " \t\r\f\v";
 
 typedef struct {
     const char *section, *key, *value;
+    const char *comment; /* what followed the value, or empty */
     bool is_wanted;
 } preset_entry;
 
@@ -37,11 +39,37 @@ static const char *keep(char *string) {
     return string;
 }
 
+/* inih cuts a section's name at 49 bytes and drops comments unseen, so both are taken from the
+ * lines as they pass to it. */
+typedef struct {
+    preset *file;
+    char *rest;
+    const char *line, *copy; /* the last line, and the copy that inih works in */
+    const char *section;
+} preset_lines;
+
+static char *next_line(char *copy, int room, void *context) {
+    preset_lines *lines = context;
+    lines->line = strsep(&lines->rest, "\n");
+    if (!lines->line) return NULL;
+    const char *start = lines->line + strspn(lines->line, SPACES);
+    if (*start == '[') lines->section = keep(strndup(start + 1, strcspn(start + 1, "]")));
+    snprintf(copy, (size_t)room, "%s\n", lines->line);
+    lines->copy = copy;
+    return copy;
+}
+
 static int add_entry(void *context, const char *section, const char *key, const char *value) {
-    preset *file = context;
+    (void)section;
+    const preset_lines *lines = context;
+    preset *file = lines->file;
     if (file->count == MAX_ENTRIES) cli_die("%s: has more than %d keys", file->name, MAX_ENTRIES);
+    const size_t end = (size_t)(value - lines->copy) + strlen(value);
+    const char *after = lines->line + MIN_OF(end, strlen(lines->line));
+    after += strspn(after, SPACES);
     file->entries[file->count++] =
-        (preset_entry){keep(strdup(section)), keep(strdup(key)), keep(strdup(value)), false};
+        (preset_entry){lines->section, keep(strdup(key)), keep(strdup(value)),
+                       keep(strndup(after, strcspn(after, "\r"))), false};
     return true;
 }
 
@@ -54,8 +82,7 @@ static void read_entries(preset *file, const char *path) {
     }
     /* By default inih cuts a line at 200 bytes, and joins an indented one to the one before. */
     ini_use_stack = false;
-    ini_allow_realloc = true;
-    ini_max_line = MAX_PRESET_BYTES + 3;
+    ini_initial_alloc = ini_max_line = MAX_PRESET_BYTES + 3;
     ini_allow_multiline = false;
     static char comment_marks[] = ";#";
     ini_inline_comment_prefixes = comment_marks;
@@ -63,7 +90,9 @@ static void read_entries(preset *file, const char *path) {
     for (char *at = text.data; (at = strchr(at, '\r')); at++) {
         if (at[1] != '\n') *at = '\n';
     }
-    const int bad_line = ini_parse_string(text.data, add_entry, file);
+    const size_t mark = text.size - text_without_mark((ingot_text){text.data, text.size}).size;
+    preset_lines lines = {file, text.data + mark, .section = ""};
+    const int bad_line = ini_parse_stream(next_line, &lines, add_entry, &lines);
     if (bad_line < 0) cli_die("out of memory");
     if (bad_line) cli_die("%s: line %d is not [section] or key = value", file->name, bad_line);
     ingot_bytes_free(&text);
@@ -130,6 +159,19 @@ static const cli_option *option_of(const preset *file, const char *key) {
     return option;
 }
 
+/* In free text, what INI takes for a comment may have been meant, and quotes may not have been. */
+static void warn_of_doubtful_text(const preset *file, const preset_entry *entry,
+                                  const cli_option *option) {
+    if (!option->argument || !cli_is_among(option->argument, "TEXT|GBNF|JSON")) return;
+    if (*entry->comment) {
+        cli_warn("%s: %s: '%.40s' is taken as a comment", file->name, entry->key, entry->comment);
+    }
+    const size_t size = strlen(entry->value);
+    if (size > 1 && strchr("\"'", entry->value[0]) && entry->value[size - 1] == entry->value[0]) {
+        cli_warn("%s: %s: the quotes are taken as part of the text", file->name, entry->key);
+    }
+}
+
 static void set_entry(preset *file, const preset_entry *entry) {
     const cli_option *option = cli_find_program_option(entry->key);
     if (!file->is_trusted && is_option(option, "-hf")) {
@@ -137,6 +179,7 @@ static void set_entry(preset *file, const preset_entry *entry) {
         return;
     }
     if (option->kind == CLI_NEEDLESS) cli_warn("%s: %s has no effect", file->name, entry->key);
+    warn_of_doubtful_text(file, entry, option);
     ingot_error error;
     if (!cli_set_option(option, entry->value, &error)) {
         cli_die("%s: %s: %s", file->name, entry->key, error.message);
@@ -233,6 +276,11 @@ static const char *apply_repository(const char *name, cli_source source) {
     return next;
 }
 
+static bool is_gguf_name(const char *word) {
+    const char *ending = strrchr(word, '.');
+    return ending && !strcasecmp(ending, ".gguf") && !strchr(word, ' ');
+}
+
 const char *preset_choose_model(const cli_program *parsed, const char *preset_file,
                                 cli_list *arguments) {
     program = parsed;
@@ -241,6 +289,7 @@ const char *preset_choose_model(const cli_program *parsed, const char *preset_fi
     const bool has_model_argument =
         !cli_model_is_named() && arguments->count &&
         (arguments->count > 1 || ingot_hub_is_name(arguments->items[0]) ||
+         is_gguf_name(arguments->items[0]) ||
          file_is_same(arguments->items[0], arguments->items[0]));
     if (has_model_argument) {
         name = cli_take_model(arguments);

@@ -9,7 +9,7 @@ static bool is_set_to(const char *setting, const char *word) {
     return setting && cli_is_among(setting, word);
 }
 
-static bool has_system_message(const json_t *messages) {
+bool prompt_has_system_message(const json_t *messages) {
     const char *role = json_string_value(json_object_get(json_array_get(messages, 0), "role"));
     return is_set_to(role, "system|developer");
 }
@@ -29,7 +29,7 @@ static char *template_variables(const run_settings *settings, json_t *messages) 
     json_object_del(variables, "messages");
     if (messages) {
         json_t *all = json_copy(messages);
-        if (settings->system && !has_system_message(messages)) {
+        if (settings->system && !prompt_has_system_message(messages)) {
             json_array_insert_new(all, 0,
                                   json_pack("{ssso}", "role", "system", "content",
                                             cli_json_string(settings->system)));

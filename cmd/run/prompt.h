@@ -20,6 +20,8 @@ typedef struct {
     bool is_templated;
 } rendered_prompt;
 
+/* If they have, it stands in for the settings' own. */
+bool prompt_has_system_message(const json_t *messages);
 bool prompt_render(run_engine *engine, const run_settings *settings, conversation said,
                    rendered_prompt *prompt, ingot_error *error);
 bool prompt_tokenize(const run_engine *engine, const rendered_prompt *prompt, ingot_tokens *tokens,

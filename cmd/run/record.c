@@ -28,7 +28,8 @@ static bool join_parts(json_t *message, ingot_error *error) {
 
 static bool check_message(json_t *message, ingot_error *error) {
     const json_t *content = cli_json_member(message, "content");
-    if (!json_is_string(cli_json_member(message, "role"))) return FAIL(error, "it needs a \"role\"");
+    if (!json_is_string(cli_json_member(message, "role")))
+        return FAIL(error, "it needs a \"role\"");
     if (json_is_array(content)) return join_parts(message, error);
     return json_is_string(content) || (!content && cli_json_member(message, "tool_calls")) ||
            FAIL(error, "it needs text as its \"content\"");
@@ -41,6 +42,10 @@ static bool read_messages(batch_record *record, run_engine *engine, json_t *mess
         if (!check_message(json_array_get(messages, i), error)) {
             return FAIL_WITHIN(error, "message %zu", i + 1);
         }
+    }
+    if (record->task.settings.system != given_settings.system &&
+        prompt_has_system_message(messages)) {
+        cli_warn("line %" PRIu64 ": its system message overrides \"system\"", record->line_number);
     }
     return task_set_prompt(&record->task, engine, (conversation){.messages = messages}, error);
 }
@@ -89,7 +94,8 @@ static bool read_json(batch_record *record, run_engine *engine, const input_line
     record->id = id ? json_incref(id) : json_integer((json_int_t)record->ordinal);
     if (is_openai && !openai_translate(record, &fields, error)) return false;
     if (!read_settings(record, fields, error)) return false;
-    json_t *prompt = cli_json_member(fields, "prompt"), *messages = cli_json_member(fields, "messages");
+    json_t *prompt = cli_json_member(fields, "prompt"),
+           *messages = cli_json_member(fields, "messages");
     if (!prompt == !messages) return FAIL(error, "give either \"prompt\" or \"messages\"");
     return prompt ? read_prompt(record, engine, prompt, error)
                   : read_messages(record, engine, messages, error);
@@ -150,7 +156,8 @@ void record_free(batch_record *record) {
 }
 
 static json_t *start_object(const batch_record *record) {
-    return json_pack("{sOsO*}", "id", record->id, "metadata", cli_json_member(record->line, "metadata"));
+    return json_pack("{sOsO*}", "id", record->id, "metadata",
+                     cli_json_member(record->line, "metadata"));
 }
 
 /* Each run of line breaks becomes a space, or nothing at either end. */

@@ -18,7 +18,8 @@ json_t *result_logprobs(const run_engine *engine, const ingot_completion *comple
     for (size_t i = 0; i < completion->tokens.count; i++) {
         const ingot_logprob *row = completion->logprobs + i * width;
         json_t *token = logprob_entry(engine, row[0]), *best = json_array();
-        for (size_t rank = 1; rank < width; rank++) cli_json_add(best, logprob_entry(engine, row[rank]));
+        for (size_t rank = 1; rank < width; rank++)
+            cli_json_add(best, logprob_entry(engine, row[rank]));
         cli_json_put(token, "top_logprobs", best);
         cli_json_add(tokens, token);
     }
@@ -48,7 +49,8 @@ json_t *result_add(json_t *object, const run_engine *engine, const run_task *tas
     cli_json_put(object, "seed", json_integer((json_int_t)task->request.sampling.seed + index));
     cli_json_put(object, "index", json_integer(index));
     if (completion->breaks_grammar) cli_json_put(object, "incomplete", json_true());
-    if (task->request.wants_logprobs) cli_json_put(object, "logprobs", result_logprobs(engine, completion));
+    if (task->request.wants_logprobs)
+        cli_json_put(object, "logprobs", result_logprobs(engine, completion));
     return object;
 }
 

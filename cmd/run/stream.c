@@ -21,8 +21,8 @@ static void print_reasoning(printer *out) {
     if (completion->settled_reasoning > out->reasoning) {
         cli_erase_bar();
         cli_print_lines(stderr, isatty(STDERR_FILENO),
-                    (ingot_text){completion->reasoning.data + out->reasoning,
-                                 completion->settled_reasoning - out->reasoning});
+                        (ingot_text){completion->reasoning.data + out->reasoning,
+                                     completion->settled_reasoning - out->reasoning});
         fflush(stderr);
         out->reasoning = completion->settled_reasoning;
         out->is_reasoning_open = true;

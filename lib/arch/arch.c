@@ -67,6 +67,10 @@ static void refuse_unsupported(builder *b) {
         if (key_float_or(b, unused[i].key, unused[i].harmless) != unused[i].harmless)
             GRAPH_FAIL(b->graph, "key %s.%s is not supported", b->architecture, unused[i].key);
     }
+    ingot_text layout = ingot_text_of("reference");
+    ingot_gguf_string(key_find(b, "tensor_data_layout"), &layout);
+    if (!ingot_text_is(layout, "reference") && !ingot_text_is(layout, "Meta AI original pth"))
+        GRAPH_FAIL(b->graph, "its tensors have the unknown layout '%.*s'", TEXT_ARGS(layout));
     if (key_int_or(b, "use_parallel_residual", false))
         GRAPH_FAIL(b->graph, "its residuals are parallel, which is not supported");
     int64_t version = 0;

@@ -13,7 +13,7 @@ static operand decoder(builder *b, bool rope_halves, bool norm_heads, int window
         attention.norm = tensor_norm(b, "attn_norm", b->width);
         attention.rope = rope_build(b, rope_defaults(b, attention.key_width, rope_halves));
         attention.norm_heads = norm_heads;
-        attention.window = window;
+        if (window && attention_is_windowed(b, 0)) attention.window = window;
         x = attention_output(b, x, attention_heads(b, x, &attention), NO_NORM);
         x = ffn_dense_or_routed(b, x, tensor_norm(b, "ffn_norm", b->width), ffn_routing(b, true),
                                 ACT_SILU);

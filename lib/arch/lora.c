@@ -2,6 +2,7 @@
  * rank), and the model computes W x + scale × alpha / rank × B A x. */
 #include "arch/lora.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -119,8 +120,11 @@ void lora_apply(builder *b, const ingot_adapter *adapter) {
         GRAPH_FAIL(g, "not made for a %s model", b->architecture);
     }
     double alpha = 0;
-    ingot_gguf_number(ingot_gguf_find(file, "adapter.lora.alpha"), 0, &alpha);
+    const ingot_gguf_value *stated = ingot_gguf_find(file, "adapter.lora.alpha");
+    if (stated && !(ingot_gguf_number(stated, 0, &alpha) && isfinite((float)alpha)))
+        GRAPH_FAIL(g, "adapter.lora.alpha is not a finite number");
     const size_t count = ingot_gguf_tensor_count(file);
+    if (!count) GRAPH_FAIL(g, "it holds no tensors");
     adaptation work = {b, file, graph_allocate(g, count, sizeof(bool)), adapter->scale,
                        (float)alpha};
     if (!g->failed) graph_rewrite(g, adapt_matmul, &work);

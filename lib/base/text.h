@@ -1,10 +1,15 @@
-/* Looking at the start of borrowed text. */
+/* Looking at borrowed text. */
 #ifndef INGOT_BASE_TEXT_H
 #define INGOT_BASE_TEXT_H
 
 #include <string.h>
 
 #include "ingot/base.h"
+
+/* ASCII's, in any locale. */
+static inline bool text_is_space(char byte) {
+    return byte == ' ' || (byte >= '\t' && byte <= '\r');
+}
 
 static inline bool text_starts_with(ingot_text text, const char *start) {
     return text.size >= strlen(start) && !memcmp(text.data, start, strlen(start));

@@ -9,11 +9,11 @@
 #include "gguf/format.h"
 
 static const family *const families[] = {
-    &convert_llama,     &convert_mixtral,     &convert_gpt2,        &convert_phi3,
-    &convert_qwen2,     &convert_qwen3,       &convert_qwen3moe,    &convert_qwen35,
-    &convert_qwen35moe, &convert_deepseek_v2, &convert_deepseek_v3, &convert_mamba,
-    &convert_jamba,     &convert_exaone4,     &convert_exaone_moe,  &convert_gemma2,
-    &convert_gemma3,    &convert_gemma4,      &convert_gpt_oss,
+    &convert_llama,  &convert_mistral,   &convert_mixtral,     &convert_gpt2,
+    &convert_phi3,   &convert_qwen2,     &convert_qwen3,       &convert_qwen3moe,
+    &convert_qwen35, &convert_qwen35moe, &convert_deepseek_v2, &convert_deepseek_v3,
+    &convert_mamba,  &convert_jamba,     &convert_exaone4,     &convert_exaone_moe,
+    &convert_gemma2, &convert_gemma3,    &convert_gemma4,      &convert_gpt_oss,
 };
 
 /* The value of general.file_type, or -1 for a type that we do not write. */

@@ -25,10 +25,10 @@ typedef struct family {
     void (*describe)(converter *c); /* sets the keys, and adds computed tensors */
 } family;
 
-extern const family convert_llama, convert_mixtral, convert_gpt2, convert_phi3, convert_qwen2,
-    convert_qwen3, convert_qwen3moe, convert_qwen35, convert_qwen35moe, convert_deepseek_v2,
-    convert_deepseek_v3, convert_mamba, convert_jamba, convert_exaone4, convert_exaone_moe,
-    convert_gemma2, convert_gemma3, convert_gemma4, convert_gpt_oss;
+extern const family convert_llama, convert_mistral, convert_mixtral, convert_gpt2, convert_phi3,
+    convert_qwen2, convert_qwen3, convert_qwen3moe, convert_qwen35, convert_qwen35moe,
+    convert_deepseek_v2, convert_deepseek_v3, convert_mamba, convert_jamba, convert_exaone4,
+    convert_exaone_moe, convert_gemma2, convert_gemma3, convert_gemma4, convert_gpt_oss;
 
 /* rules.c: the names of Llama's layout, and of routed experts, stacked or one by one. */
 extern const tensor_rule convert_decoder_rules[], convert_expert_rules[];

@@ -30,7 +30,7 @@ bool convert_map_file(converter *c, const char *name, file_mapping *mapping) {
     }
     c->failed = !file_map(path, mapping, c->error);
     const ingot_text text = file_text(*mapping);
-if (text_starts_with(text, "version https://git-lfs")) {
+    if (text_starts_with(text, "version https://git-lfs")) {
         convert_fail(c, "%s: is a Git LFS pointer, not the file; run `git lfs pull`", name);
     } else if (text_starts_with(text, "<!DOCTYPE") || text_starts_with(text, "<!doctype")) {
         convert_fail(c, "%s: is an HTML page; download the file itself", name);
@@ -47,8 +47,7 @@ json_t *convert_parse_json(converter *c, const char *name, const uint8_t *text, 
     const ingot_text body = text_without_mark((ingot_text){(const char *)text, size});
     json_error_t cause;
     /* As reals, because tokenizer_config.json often holds an integer of 31 digits. */
-    json_t *json =
-        json_loadb(body.data, body.size, JSON_DECODE_INT_AS_REAL, &cause);
+    json_t *json = json_loadb(body.data, body.size, JSON_DECODE_INT_AS_REAL, &cause);
     if (json_is_object(json)) return json;
     if (json) {
         convert_fail(c, "%s: is not a JSON object", name);

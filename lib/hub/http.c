@@ -64,8 +64,10 @@ static void read_link(const char *value, hub_request *request) {
 
 /* The value is "api";r=0;t=55, with the requests that remain and the seconds until more may. */
 static long read_rate_limit(const char *value) {
-    const char *seconds = strstr(value, "t=");
-    return seconds && strstr(value, "r=0") ? strtol(seconds + strlen("t="), NULL, 10) : 0;
+    const char *fields = strchr(value, ';');
+    char seconds[10];
+    const bool is_spent = fields && sscanf(fields, "; r = 0 ; t = %9[0-9]", seconds) == 1;
+    return is_spent ? strtol(seconds, NULL, 10) : 0;
 }
 
 static size_t on_header(char *data, size_t unit, size_t count, void *context) {
@@ -142,7 +144,14 @@ static bool configure(hub_client *client, ingot_error *error) {
     const ingot_hub_options *options = client->options;
     CURL *curl = client->curl = curl_easy_init();
     if (!curl) return FAIL(error, "libcurl cannot start");
-    curl_easy_setopt(curl, CURLOPT_USERAGENT, "ingot/" INGOT_VERSION);
+    /* These copy their strings, and a copy that failed would leave the system's certificates. */
+    if (curl_easy_setopt(curl, CURLOPT_USERAGENT, "ingot/" INGOT_VERSION) ||
+        (is_set(options->ca_file) &&
+         curl_easy_setopt(curl, CURLOPT_CAINFO, options->ca_file) == CURLE_OUT_OF_MEMORY) ||
+        (is_set(options->ca_folder) &&
+         curl_easy_setopt(curl, CURLOPT_CAPATH, options->ca_folder) == CURLE_OUT_OF_MEMORY)) {
+        return FAIL(error, "out of memory");
+    }
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, client->curl_message);
     curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
     curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
@@ -153,8 +162,6 @@ static bool configure(hub_client *client, ingot_error *error) {
     curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)BUFFER_BYTES);
     curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
-    if (is_set(options->ca_file)) curl_easy_setopt(curl, CURLOPT_CAINFO, options->ca_file);
-    if (is_set(options->ca_folder)) curl_easy_setopt(curl, CURLOPT_CAPATH, options->ca_folder);
     return set_endpoint(client, is_set(options->endpoint) ? options->endpoint : PUBLIC_HUB,
                         error) &&
            (!is_set(options->token) || set_token(client, options->token, error));

@@ -123,7 +123,7 @@ key() { ingot-inspect out.gguf --get "$1"; }
     sed -i 's/^{/{"add_bos_token": true, "model_max_length": 1000000000000000019884624838656,/' \
         model/tokenizer_config.json
     echo '{"eos_token_id": [2, 7], "top_k": 20}' >model/generation_config.json
-    printf 'own template' >model/chat_template.jinja
+    printf '\xef\xbb\xbfown template' >model/chat_template.jinja
     ingot-convert model out.gguf
     [ "$(key tokenizer.ggml.add_bos_token)" = true ]
     [ "$(key tokenizer.ggml.eot_token_id)" = 7 ]

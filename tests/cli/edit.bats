@@ -46,6 +46,19 @@ weights() { ingot-inspect "$1" --hash --json | grep -o '"hashes".*'; }
     [ "$(weights out.gguf)" = "$(weights "$TOY")" ]
 }
 
+@test "a new key that is standard takes the specification's kind" {
+    run -0 ingot-edit "$TOY" out.gguf --set 'general.tags=["a"]' --set llama.rope.scaling.factor=4 \
+        --set general.sampling.temp=1 --set general.sampling.top_k=5 --set general.version=2 \
+        --set general.base_model.count=1 --set general.languages=en --set 'mine=[1]'
+    [ "$output" = 'ingot-edit: warning: mine is set as text; mine:KIND[]= makes an array' ]
+    ingot-inspect out.gguf | tr -s ' ' >keys
+    for line in 'general.tags string[1] ["a"]' 'llama.rope.scaling.factor f32 4' 'general.sampling.temp f32 1' \
+        'general.sampling.top_k i32 5' 'general.version string "2"' 'general.base_model.count u32 1' \
+        'general.languages string[1] ["en"]'; do
+        grep -qxF "$line" keys
+    done
+}
+
 @test "what --get prints, --set-file reads back" {
     printf '{{ messages[0].content }}\r\n\t"é"\n' >template
     { printf '\357\273\277' && cat template; } | gzip >saved.gz

@@ -27,7 +27,7 @@ check_models() {
     "$PYTHON" "$ROOT/tests/tools/check_models.py" "$check" "${paths[@]}"
 }
 
-@test "Llama, Mistral and Mixtral match transformers" { check llama mistral mixtral; }
+@test "Llama, Mistral and Mixtral match transformers" { check llama mistral ministral mixtral; }
 @test "GPT-2 matches transformers, also with ALiBi" { check gpt2 gpt2-alibi; }
 @test "Phi-3 matches transformers" { check phi3 phi3-window; }
 @test "Qwen 2, 3 and 3.5 match transformers" { check qwen2 qwen3 qwen3moe qwen35 qwen35moe; }

@@ -91,7 +91,7 @@ toy_with_other_weights() { altered_toy "$1" 'data[:-40000] + bytes(30000) + data
 {"context": "the children of ", "continuation": "Israel"}
 {"id": 7, "context": "the children"}
 not JSON
-{"context": "", "continuation": "And"}
+{"context": "", "continuation": "And", "choices": null}
 RECORDS
     run -3 --separate-stderr perplexity "$TOY" --score < <(printf '\357\273\277' && sed 's/$/\r/' records)
     echo "$output" >out

@@ -92,6 +92,21 @@ fails() {
     [ ! -s "$HUB/log" ]
 }
 
+@test "a failed allocation gives an error and no leak" {
+    mv "$REPO/m-Q4_K_M.gguf" "$REPO/m-Q4_K_M-00001-of-00002.gguf"
+    cp model "$REPO/m-Q4_K_M-00002-of-00002.gguf"
+    echo 'temp = 0' | tee "$REPO"/{a,preset.ini}
+    HF_TOKEN=secret "$BUILD_DIR/tests/allocation_test" hf:owner/repo
+    rm "$REPO"/*.gguf
+    "$PYTHON" - "$ROOT/tests/fuzz/cases/convert/llama" "$REPO" <<'END'
+import sys, pathlib
+parts = pathlib.Path(sys.argv[1]).read_bytes().split(b"\n--next--\n")
+for name, data in zip(["config.json", "model.safetensors"], parts):
+    pathlib.Path(sys.argv[2], name).write_bytes(data)
+END
+    "$BUILD_DIR/tests/allocation_test" hf:owner/repo
+}
+
 @test "--update fetches a changed file, and leaves the older one whole" {
     older=$(pull hf:owner/repo)
     echo newer >"$REPO/m-Q4_K_M.gguf"
@@ -163,7 +178,7 @@ fails() {
 }
 
 @test "the hub's own waits are obeyed" {
-    for fault in retry-after limited; do
+    for fault in retry-after limited limited-spaced; do
         faults "$fault" once
         run -0 pull --update hf:owner/repo
         [[ $output == *"trying again in 1 s"* ]]

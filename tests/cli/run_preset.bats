@@ -42,6 +42,23 @@ publish() {
     exits_saying 1 "no section 'tall'" toy --preset my.ini:tall -p And
 }
 
+@test "a text is not cut at a comment, nor given its quotes, without a warning" {
+    run -0 toy --raw --print-prompt --preset <(echo 'prompt = See a#1 # or 2')
+    [[ $output == *"prompt: '# or 2' is taken as a comment"$'\n''See a#1' ]]
+    run -0 toy --raw --print-prompt --preset <(echo 'prompt = "Hi"')
+    [[ $output == *'the quotes are taken as part of the text'$'\n''"Hi"' ]]
+}
+
+@test "long section names stay apart, and a value may start with a comment's mark" {
+    printf '[%060d]\nprompt=#%d\n' 1 1 2 2 >long.ini
+    run -0 toy --raw --print-prompt --preset "long.ini:$(printf %060d 2)"
+    [ "$output" = '#2' ]
+}
+
+@test "a model's mistyped name does not become the prompt of the preset's model" {
+    exits_saying 1 'absent.gguf: No such file' ingot-run absent.gguf --preset <(echo "model = $TOY")
+}
+
 @test "a bad preset is named with its cause" {
     exits_saying 1 "unknown key 'tmep'; did you mean 'temp'?" toy -p A --preset <(echo 'tmep = 1')
     exits_saying 1 "temp: '0,5' is not a number" toy -p A --preset <(echo 'temp = 0,5')

@@ -7,12 +7,15 @@ FUZZ_FLAGS := -O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined
 
 test-programs: $(FUZZ_TARGETS:%=$(BUILD)/replay/%)
 
-$(BUILD)/replay/%: $(BUILD)/obj/tests/fuzz/%.o $(BUILD)/obj/tests/fuzz/replay.o $(TEST_SUPPORT) \
+# What a target needs of a program, which goes before the archives.
+FUZZ_SOURCES_records := $(filter-out cmd/run/main.c,$(wildcard cmd/run/*.c))
+fuzz_objects = $(call object,tests/fuzz/$(1).c $(FUZZ_SOURCES_$(1)))
+
+$(BUILD)/replay/%: $$(call fuzz_objects,$$*) $(BUILD)/obj/tests/fuzz/replay.o $(TEST_SUPPORT) \
 		$(BUILD)/libingot.a
 	$(call link,-lcmocka)
 
-$(BUILD)/fuzz/%: $(BUILD)/obj/tests/fuzz/%.o $(TEST_SUPPORT) \
-		$(BUILD)/libingot.a
+$(BUILD)/fuzz/%: $$(call fuzz_objects,$$*) $(TEST_SUPPORT) $(BUILD)/libingot.a
 	$(call link,-lcmocka -fsanitize=fuzzer)
 
 FUZZ_CC ?= clang

@@ -1,10 +1,9 @@
 /* The input is a GGUF file. Whatever opens is read in full, copied, and compiled as a model. */
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
+#include "../support/memory_file.h"
 #include "ingot.h"
 
 static void walk(const ingot_gguf_value *value) {
@@ -69,22 +68,20 @@ static void run(const char *path) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    const int descriptor = memfd_create("gguf", 0);
-    if (descriptor < 0 || write(descriptor, data, size) != (ssize_t)size) abort();
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
+    const memory_file input = memory_file_open(data, size);
     ingot_error error;
-    ingot_gguf_close(ingot_gguf_open(path, INGOT_GGUF_ANY_TYPE | INGOT_GGUF_ONE_SHARD, &error));
-    ingot_gguf *file = ingot_gguf_open(path, 0, &error);
+    ingot_gguf_close(
+        ingot_gguf_open(input.path, INGOT_GGUF_ANY_TYPE | INGOT_GGUF_ONE_SHARD, &error));
+    ingot_gguf *file = ingot_gguf_open(input.path, 0, &error);
     if (file) {
         for (size_t i = 0; i < ingot_gguf_value_count(file); i++)
             walk(ingot_gguf_value_at(file, i));
         for (size_t i = 0; i < ingot_gguf_tensor_count(file); i++)
             read_tensor(ingot_gguf_tensor_at(file, i), data, size);
         copy(file);
-        run(path);
+        run(input.path);
     }
     ingot_gguf_close(file);
-    close(descriptor);
+    close(input.descriptor);
     return 0;
 }

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "../support/filled_model.h"
+#include "../support/memory_file.h"
 #include "base/memory.h"
 #include "ingot.h"
 
@@ -26,7 +26,7 @@ static void evaluate(ingot_session *session, int vocabulary) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static const ingot_type caches[] = {INGOT_F16, INGOT_F32, INGOT_F16, INGOT_Q8_0, INGOT_Q4_0};
-    const filled_model file = filled_model_open(data, size);
+    const memory_file file = filled_model_open(data, size);
     ingot_model_options options = ingot_default_model_options();
     options.devices = size % 2 ? "ref" : "cpu";
     options.threads = 1;

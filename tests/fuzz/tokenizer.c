@@ -1,9 +1,8 @@
 /* The input is a GGUF file, and also the text that its tokenizer is given. */
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
+#include "../support/memory_file.h"
 #include "ingot.h"
 
 static void exercise(const ingot_tokenizer *tokenizer, ingot_text text, unsigned flags) {
@@ -19,12 +18,9 @@ static void exercise(const ingot_tokenizer *tokenizer, ingot_text text, unsigned
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    int descriptor = memfd_create("tokenizer", 0);
-    if (descriptor < 0 || write(descriptor, data, size) != (ssize_t)size) abort();
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
+    const memory_file input = memory_file_open(data, size);
     ingot_error error;
-    ingot_gguf *file = ingot_gguf_open(path, INGOT_GGUF_ONE_SHARD, &error);
+    ingot_gguf *file = ingot_gguf_open(input.path, INGOT_GGUF_ONE_SHARD, &error);
     ingot_tokenizer *tokenizer = file ? ingot_tokenizer_load(file, &error) : NULL;
     if (tokenizer) {
         exercise(tokenizer, (ingot_text){(const char *)data, size}, 0);
@@ -35,6 +31,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     }
     ingot_tokenizer_free(tokenizer);
     ingot_gguf_close(file);
-    close(descriptor);
+    close(input.descriptor);
     return 0;
 }

@@ -40,6 +40,7 @@ CONTEXT = 256
 LLAMA_TOLERANCE = 0.02  # its GELU goes through F16, and its file holds 16-bit codes
 LLAMA_DIFFERS = {
     "mistral": "it ignores the window",
+    "ministral": "it ignores the window",
     "phi3-window": "it ignores the window",
     "deepseek2-v2": "it ranks a group by its best two experts, not its best one",
     "gpt-oss-mxfp4": "it always truncates YaRN's ramp, and rounds activations to 8 bits",
@@ -47,6 +48,7 @@ LLAMA_DIFFERS = {
 WITH_LORA = ("llama", "phi3", "qwen3", "gemma2")
 THEIR_FILE_DIFFERS = {
     "mistral": "it has no window",
+    "ministral": "it has no window",
     "qwen3": "its key for attention_factor is unread",
 }
 

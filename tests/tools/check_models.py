@@ -74,7 +74,9 @@ def bad_adapters(model: Model) -> None:
     adapter = model_variants.make_adapter(model)[0]
     expect_refusal(adapter, "give it to --lora")
     name = next(iter(adapter.tensors))
-    half, narrow, stray, foreign = (adapter.copy() for _ in range(4))
+    half, narrow, stray, foreign, wordy, empty = (adapter.copy() for _ in range(6))
+    wordy.set("/adapter.lora.alpha", "16")
+    empty.tensors.clear()
     del half.tensors[name]
     narrow.tensors[name] = adapter.tensors[name][:, 1:]
     stray.tensors["token_embd.weight.lora_a"] = adapter.tensors[name]
@@ -86,6 +88,8 @@ def bad_adapters(model: Model) -> None:
         (stray, "token_embd.weight.lora_a adapts no plain matrix"),
         (foreign, f"not made for a {model.architecture} model"),
         (model, "not a plain LoRA adapter"),
+        (wordy, "alpha is not a finite number"),
+        (empty, "holds no tensors"),
     ):
         bad.write(Path("bad.gguf"))
         expect_refusal(model, message, "--lora", "bad.gguf")
@@ -123,6 +127,7 @@ def strangers(model: Model) -> None:
         ("rope.scale", 2.0, "llama.rope.scale is not supported"),
         ("use_parallel_residual", True, "residuals are parallel"),
         ("attention.causal", False, "not causal"),
+        ("tensor_data_layout", "tiled", "unknown layout 'tiled'"),
         ("rope.scaling.type", "dynamic", "rope scaling 'dynamic'"),
         ("block_count", 1, "tensor blk.1."),
         ("block_count", 3, "tensor blk.2."),

@@ -62,6 +62,11 @@ def llamas(wide: bool) -> dict[str, Family]:
         "mistral": Family(
             "MistralForCausalLM", decoder("mistral", wide, sliding_window=40), type="F16"
         ),
+        "ministral": Family(
+            "MinistralForCausalLM",
+            decoder("ministral", wide, sliding_window=40, head_dim=64 if wide else 32)
+            | {"layer_types": ["full_attention", "sliding_attention"]},
+        ),
         "mixtral": Family("MixtralForCausalLM", mixtral, modern=True),
         "gpt2": Family("GPT2LMHeadModel", gpt2),
         "gpt2-alibi": Family(

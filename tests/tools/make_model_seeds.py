@@ -1,4 +1,4 @@
-"""Writes the seeds of tests/fuzz/model.c: headers of narrow models, eight times narrower still.
+"""Writes the seeds of tests/fuzz/model.c and lora.c: headers of narrow models, made narrower still.
 
     make_model_seeds.py FOLDER
 
@@ -36,7 +36,7 @@ def shrink(source: Model) -> Model:
             model.keys[key] = kind, 3 if key.endswith("sliding_window") else value
     for name, data in source.tensors.items():
         shape = [size // 8 if name.startswith("rope") else narrowed(size) for size in data.shape]
-        model.tensors[name] = np.empty(shape)
+        model.tensors[name] = np.zeros(shape)
     return model
 
 
@@ -47,6 +47,9 @@ def main() -> None:
     models["qwen35moe"] = model_variants.merge_projections(models["qwen35moe"])
     for name, model in models.items():
         (SEEDS / name).write_bytes(shrink(model).header())
+    for name in ("gpt2", "phi3", "qwen35moe"):
+        adapter = model_variants.make_adapter(shrink(models[name]))[0]
+        (SEEDS.parent / "lora" / name).write_bytes(adapter.header())
 
 
 if __name__ == "__main__":

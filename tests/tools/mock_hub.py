@@ -21,6 +21,7 @@ REFUSALS: dict[str, tuple[int, dict[str, str]]] = {
     "busy": (503, {}),
     "retry-after": (503, {"Retry-After": "1"}),
     "limited": (429, {"RateLimit": '"api";r=0;t=1'}),
+    "limited-spaced": (429, {"RateLimit": '"api" ; r = 0 ; t = 1'}),
 }
 HOSTILE_PATHS = [
     "../../../../../Q4_K_M.gguf",

@@ -1,6 +1,9 @@
 /* Fails each of the library's allocations in turn. A job must then report a lack of memory, or give
- * its usual result. The linker routes the allocators here; LeakSanitizer finds the leaks. */
+ * its usual result. The linker routes the allocators here; LeakSanitizer finds the leaks.
+ * Given a name such as hf:OWNER/REPO, it pulls that instead: pull.bats does so with its mock hub.
+ */
 #include <errno.h>
+#include <ftw.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -12,7 +15,7 @@
 
 #include <cmocka.h>
 
-#include "../support/filled_model.h"
+#include "../support/memory_file.h"
 #include "../support/packed_folder.h"
 #include "base/file.h"
 #include "base/memory.h"
@@ -263,6 +266,26 @@ static bool generate(const char *device, ingot_bytes *result, ingot_error *error
     return ok;
 }
 
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
+    (void)status, (void)kind;
+    return place->level ? remove(path) : 0;
+}
+
+static bool pull(const char *name, ingot_bytes *result, ingot_error *error) {
+    const ingot_hub_options options = ingot_default_hub_options();
+    ingot_hub_files files;
+    const bool ok = ingot_hub_pull(name, &options, &files, error) &&
+                    file_read(files.model, SIZE_MAX, result, error) &&
+                    file_read(files.preset, SIZE_MAX, result, error);
+    assert_int_equal(nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
+    return ok;
+}
+
+static void pulling(void **state) {
+    assert_int_equal(setenv("INGOT_CACHE", folder, true), 0);
+    fail_each_allocation(pull, *state);
+}
+
 static void converting(void **state) {
     (void)state;
     static const char *const cases[] = {"tests/fuzz/cases/convert/mixtral",
@@ -320,13 +343,9 @@ static void running_families(void **state) {
         "tests/fuzz/cases/model/deepseek2-joint", "tests/fuzz/cases/model/gemma4-shared",
         "tests/fuzz/cases/model/jamba", "tests/fuzz/cases/model/qwen35moe"};
     for (size_t i = 0; i < COUNT_OF(headers); i++) {
-        ingot_error error;
-        ingot_bytes header = {0};
-        assert_true(file_read(headers[i], SIZE_MAX, &header, &error));
-        const filled_model file = filled_model_open(header.data, header.size);
+        const memory_file file = filled_model_read(headers[i]);
         fail_each_allocation(run_family, file.path);
         close(file.descriptor);
-        ingot_bytes_free(&header);
     }
 }
 
@@ -335,7 +354,7 @@ static void generating(void **state) {
     fail_each_allocation(generate, "cpu");
 }
 
-int main(void) {
+int main(int count, char **words) {
     if (!mkdtemp(folder)) return 1;
     snprintf(output, sizeof output, "%s/out.gguf", folder);
     const struct CMUnitTest tests[] = {
@@ -343,7 +362,9 @@ int main(void) {
         cmocka_unit_test(tokenizing),       cmocka_unit_test(rendering),
         cmocka_unit_test(constraining),     cmocka_unit_test(evaluating),
         cmocka_unit_test(running_families), cmocka_unit_test(generating)};
-    const int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    const struct CMUnitTest hub_tests[] = {cmocka_unit_test_prestate(pulling, words[1])};
+    const int failures = count > 1 ? cmocka_run_group_tests(hub_tests, NULL, NULL)
+                                   : cmocka_run_group_tests(tests, NULL, NULL);
     /* A failed job leaves no file behind. */
     return rmdir(folder) || failures;
 }

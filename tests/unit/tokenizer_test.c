@@ -119,6 +119,12 @@ static void the_best_score_merges_first(void **state) {
     expect_ids("a\xFFé", NULL, 0, IDS(7, 9, 0));
     expect_text("a\xFF a", false, IDS(1, 7, 9, 17, 2, 7));
     expect_text("<s>a</s>a", true, IDS(1, 7, 2, 7));
+
+    /* Without scores all tokens are equal, and the leftmost pair merges first. */
+    ingot_gguf_writer *writer = sentencepiece();
+    ingot_gguf_unset(writer, "tokenizer.ggml.scores");
+    assert_true(load(writer));
+    expect_ids("ab", NULL, 0, IDS(7, 5));
 }
 
 static void control_tokens_come_only_on_request(void **state) {

@@ -22,33 +22,46 @@ static const tensor_rule rules[] = {
     {0},
 };
 
-static void describe(converter *c, double rope_base) {
+static void describe_llama(converter *c) {
     convert_describe_decoder(c, "silu");
-    convert_describe_rope(c, convert_head_width(c), rope_base);
+    convert_describe_rope(c, convert_head_width(c), 1e4);
+}
+
+/* Only these classes have a window: transformers ignores one in a Llama's config. */
+static void describe_mistral(converter *c) {
+    describe_llama(c);
     if (convert_count(c, "sliding_window", 0) < convert_size(c, "max_position_embeddings")) {
         convert_describe_windows(c, 0);
     }
 }
 
-static void describe_llama(converter *c) { describe(c, 1e4); }
-
 static void describe_mixtral(converter *c) {
-    describe(c, 1e6);
+    describe_mistral(c);
     convert_describe_experts(c, NULL);
 }
 
 const family convert_llama = {
     .name = "llama",
-    .classes = "LlamaForCausalLM|LLaMAForCausalLM|MistralForCausalLM",
+    .classes = "LlamaForCausalLM|LLaMAForCausalLM",
     .defaults = (const config_default[]){{"max_position_embeddings", 2048}, {0}},
     .tables = {rules, convert_decoder_rules},
     .describe = describe_llama,
 };
 
+const family convert_mistral = {
+    .name = "llama",
+    .classes = "MistralForCausalLM|MinistralForCausalLM",
+    .defaults =
+        (const config_default[]){
+            {"max_position_embeddings", 131072}, {"sliding_window", 4096}, {0}},
+    .tables = {rules, convert_decoder_rules},
+    .describe = describe_mistral,
+};
+
 const family convert_mixtral = {
     .name = "llama",
     .classes = "MixtralForCausalLM",
-    .defaults = (const config_default[]){{"rms_norm_eps", 1e-5}, {0}},
+    .defaults = (const config_default[]){{"rms_norm_eps", 1e-5}, {"rope_theta", 1e6}, {0}},
     .ffn_module = "block_sparse_moe",
     .tables = {rules, convert_expert_rules, convert_decoder_rules},
     .describe = describe_mixtral,

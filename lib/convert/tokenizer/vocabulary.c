@@ -51,6 +51,7 @@ static void add_token(converter *c, convert_vocabulary *v, int64_t id, ingot_tex
 static void add_entry(converter *c, convert_vocabulary *v, int64_t id, const json_t *entry) {
     add_token(c, v, id, convert_json_text(json_object_get(entry, "content")),
               json_is_true(json_object_get(entry, "special")));
+    if (id >= 0 && (size_t)id < v->count) v->entries[id] = entry;
 }
 
 /* Three files may list added tokens. The later ones win. */
@@ -115,6 +116,30 @@ static bool set_lists(converter *c, convert_vocabulary *v) {
     return true;
 }
 
+/* Lists in `key` the added tokens that have this setting, if any do. */
+static void set_ids_with(converter *c, const convert_vocabulary *v, const char *setting,
+                         const char *key) {
+    ingot_tokens ids = {0};
+    ingot_error error;
+    for (int32_t id = 0; (size_t)id < v->count && !c->failed; id++) {
+        if (!json_is_true(json_object_get(v->entries[id], setting))) continue;
+        if (!ingot_tokens_append(&ids, &id, 1, &error)) convert_fail(c, "%s", error.message);
+    }
+    if (ids.count) ingot_gguf_set_array(c->writer, key, INGOT_GGUF_I32, ids.ids, ids.count);
+    ingot_tokens_free(&ids);
+}
+
+static void describe_matching(converter *c, const convert_vocabulary *v) {
+    set_ids_with(c, v, "lstrip", "tokenizer.ggml.lstrip_token_ids");
+    set_ids_with(c, v, "rstrip", "tokenizer.ggml.rstrip_token_ids");
+    for (size_t id = 0; id < v->count; id++) {
+        if (!json_is_true(json_object_get(v->entries[id], "single_word"))) continue;
+        convert_warn(c, "tokens such as %.*s are single_word, but will match inside words too",
+                     TEXT_ARGS(v->texts[id]));
+        return;
+    }
+}
+
 static bool read_files(converter *c, convert_vocabulary *v) {
     v->tokenizer = convert_read_json(c, "tokenizer.json");
     v->added = convert_read_json(c, "added_tokens.json");
@@ -151,14 +176,17 @@ bool convert_tokenizer(converter *c, size_t count) {
     v.texts = convert_new(c, count, sizeof *v.texts);
     v.types = convert_new(c, count, sizeof *v.types);
     v.scores = convert_new(c, count, sizeof *v.scores);
-    if (v.texts && v.types && v.scores && read_files(c, &v) && read_tokens(c, &v) &&
+    v.entries = convert_new(c, count, sizeof(json_t *));
+    if (v.texts && v.types && v.scores && v.entries && read_files(c, &v) && read_tokens(c, &v) &&
         add_tokens(c, &v)) {
         convert_describe_roles(c, &v);
+        describe_matching(c, &v);
         set_lists(c, &v);
     }
     free(v.texts);
     free(v.types);
     free(v.scores);
+    free(v.entries);
     json_decref(v.tokenizer);
     json_decref(v.settings);
     json_decref(v.added);

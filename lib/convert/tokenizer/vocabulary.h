@@ -15,6 +15,7 @@ typedef struct {
     ingot_text *texts; /* no data where the tokenizer has no such id */
     int32_t *types;
     float *scores;
+    const json_t **entries; /* an added token's settings, or NULL */
     bool is_byte_level;
     bool adds_space;       /* before the text; not for byte-level tokenizers */
     int64_t bos, eos;      /* as tokenizer.model names them, or -1 */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 
 /* How model families mark their reasoning. An empty closer marks an answer that has none. */
 static const struct {
@@ -17,8 +18,6 @@ static const struct {
     {"<|channel|>final<|message|>", ""},
 };
 
-static bool is_space(char byte) { return byte == ' ' || (byte >= '\t' && byte <= '\r'); }
-
 static ingot_text text_of(const ingot_bytes *bytes) {
     return (ingot_text){bytes->size ? bytes->data : "", bytes->size};
 }
@@ -28,12 +27,12 @@ static ingot_text after(ingot_text text, size_t size) {
 }
 
 static ingot_text without_leading_space(ingot_text text) {
-    while (text.size && is_space(text.data[0])) text = after(text, 1);
+    while (text.size && text_is_space(text.data[0])) text = after(text, 1);
     return text;
 }
 
 static size_t size_without_trailing_space(ingot_text text) {
-    while (text.size && is_space(text.data[text.size - 1])) text.size--;
+    while (text.size && text_is_space(text.data[text.size - 1])) text.size--;
     return text.size;
 }
 

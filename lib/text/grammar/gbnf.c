@@ -190,7 +190,7 @@ static grammar_id read_choices(grammar_reader *reader, const ingot_tokenizer *to
 grammar_id grammar_read_gbnf(grammar_network *network, const ingot_tokenizer *tokenizer,
                              ingot_text gbnf) {
     gbnf = text_without_mark(gbnf);
-grammar_reader reader = {.network = network, .text = gbnf};
+    grammar_reader reader = {.network = network, .text = gbnf};
     skip_blanks(&reader, true);
     while (grammar_peek(&reader) >= 0) {
         const ingot_text name = take_name(&reader);

@@ -62,8 +62,8 @@ static uint32_t rank_of_score(float score) {
 static uint32_t rank_of_pair(merger *self, const merger_symbol *left, const merger_symbol *right) {
     const ingot_tokenizer *tokenizer = self->tokenizer;
     ingot_text joined = {self->spelling + left->start, left->size + right->size};
-    if (tokenizer->scores) {
-        double score;
+    if (!tokenizer->splitter) {
+        double score = 0; /* as the specification says of a file without scores */
         int32_t id = string_index_find(&tokenizer->tokens, joined);
         if (id < 0 || tokenizer->flags[id] & (TOKEN_CONTROL | TOKEN_BYTE)) return NO_RANK;
         ingot_gguf_number(tokenizer->scores, (size_t)id, &score);

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "text/tokenizer/vocabulary.h"
 
 /* Files often name only one of a model's stop tokens, or give these the wrong type. */
@@ -91,7 +92,8 @@ static bool load_ids(ingot_tokenizer *tokenizer, const ingot_gguf *file, ingot_e
     return true;
 }
 
-/* GGUF has no key for the markers that take the space after them, so Phi-3 is known by name. */
+/* Other converters do not list the markers that take the space after them, so their Phi-3 files
+ * are known by name. */
 static bool is_phi3(const ingot_gguf *file) {
     ingot_text name;
     if (!ingot_gguf_string(ingot_gguf_find(file, "general.name"), &name)) return false;
@@ -119,7 +121,7 @@ static bool build_filter(ingot_tokenizer *tokenizer, bool phi3, ingot_error *err
         if (spelling.size > MAX_SPECIAL_SIZE) {
             return FAIL(error, "special token %d is longer than %d bytes", id, MAX_SPECIAL_SIZE);
         }
-        if (phi3 && eats_space_in_phi3(spelling)) tokenizer->flags[id] |= TOKEN_EATS_SPACE;
+        if (phi3 && eats_space_in_phi3(spelling)) tokenizer->flags[id] |= TOKEN_STRIPS_RIGHT;
         has_size[spelling.size] = true;
         unsigned opening = opening_of(spelling.data, spelling.size);
         filter->openings[opening / 8] |= (uint8_t)(1 << opening % 8);
@@ -131,11 +133,28 @@ static bool build_filter(ingot_tokenizer *tokenizer, bool phi3, ingot_error *err
     return true;
 }
 
+static bool load_stripping(ingot_tokenizer *tokenizer, const ingot_gguf_value *ids, uint8_t flag,
+                           ingot_error *error) {
+    for (size_t i = 0; ids && i < ids->count; i++) {
+        int64_t id = -1;
+        if (!ingot_gguf_integer(ids, i, &id) || id < 0 || id >= tokenizer->tokens.count) {
+            return FAIL(error, "%.*s: item %zu is not a token's id", TEXT_ARGS(ids->key), i);
+        }
+        tokenizer->flags[id] |= flag;
+    }
+    return true;
+}
+
 bool specials_load(ingot_tokenizer *tokenizer, const ingot_gguf *file, ingot_error *error) {
     tokenizer->flags = memory_new((size_t)tokenizer->tokens.count, 1, error);
     if (!tokenizer->flags || !load_types(tokenizer, file, error)) return false;
     mark_end_markers(tokenizer);
-    return load_ids(tokenizer, file, error) && build_filter(tokenizer, is_phi3(file), error);
+    const ingot_gguf_value *left = ingot_gguf_find(file, "tokenizer.ggml.lstrip_token_ids");
+    const ingot_gguf_value *right = ingot_gguf_find(file, "tokenizer.ggml.rstrip_token_ids");
+    return load_ids(tokenizer, file, error) &&
+           load_stripping(tokenizer, left, TOKEN_STRIPS_LEFT, error) &&
+           load_stripping(tokenizer, right, TOKEN_STRIPS_RIGHT, error) &&
+           build_filter(tokenizer, !right && is_phi3(file), error);
 }
 
 static bool any_marked(const char *is_literal, size_t start, size_t end) {
@@ -145,9 +164,15 @@ static bool any_marked(const char *is_literal, size_t start, size_t end) {
     return false;
 }
 
-static size_t skip_space(ingot_text text, size_t at) {
-    while (at < text.size && text.data[at] && strchr(" \t\n\v\f\r", text.data[at])) at++;
-    return at;
+/* The match takes in the white space that its token strips, back to `from` at most. */
+static special_match widen(special_match match, unsigned flags, ingot_text text, size_t from) {
+    while (flags & TOKEN_STRIPS_LEFT && match.start > from &&
+           text_is_space(text.data[match.start - 1]))
+        match.start--;
+    while (flags & TOKEN_STRIPS_RIGHT && match.end < text.size &&
+           text_is_space(text.data[match.end]))
+        match.end++;
+    return match;
 }
 
 special_match specials_find(const ingot_tokenizer *tokenizer, ingot_text text, size_t from,
@@ -165,7 +190,7 @@ special_match specials_find(const ingot_tokenizer *tokenizer, ingot_text text, s
             bool is_control =
                 flags & TOKEN_CONTROL && parse_control && !any_marked(is_literal, at, end);
             if (!is_control && !(flags & TOKEN_ADDED)) continue;
-            return (special_match){at, flags & TOKEN_EATS_SPACE ? skip_space(text, end) : end, id};
+            return widen((special_match){at, end, id}, flags, text, from);
         }
     }
     return (special_match){text.size, text.size, -1};

@@ -36,7 +36,8 @@ static bool load_sentencepiece(ingot_tokenizer *tokenizer, const ingot_gguf *fil
     tokenizer->adds_bos = tokenizer->adds_space = true;
     tokenizer->scores = ingot_gguf_find(file, "tokenizer.ggml.scores");
     double last;
-    if (!ingot_gguf_number(tokenizer->scores, (size_t)tokenizer->tokens.count - 1, &last)) {
+    if (tokenizer->scores &&
+        !ingot_gguf_number(tokenizer->scores, (size_t)tokenizer->tokens.count - 1, &last)) {
         return FAIL(error, "tokenizer.ggml.scores needs a number for each token");
     }
     return load_flag(file, "tokenizer.ggml.add_space_prefix", &tokenizer->adds_space, error);

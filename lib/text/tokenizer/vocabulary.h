@@ -18,12 +18,13 @@
 enum { SPACE_MARK_SIZE = 3, MAX_SPECIAL_SIZE = 1024, BYTE_CHARACTER_LIMIT = 324 };
 
 enum {
-    TOKEN_CONTROL = 1,     /* found in text only on request */
-    TOKEN_ADDED = 2,       /* always found in text */
-    TOKEN_BYTE = 4,        /* spelled <0xNN> */
-    TOKEN_UNUSED = 8,      /* stands for no text */
-    TOKEN_ENDS = 16,       /* ends generation */
-    TOKEN_EATS_SPACE = 32, /* takes the white space after it */
+    TOKEN_CONTROL = 1,       /* found in text only on request */
+    TOKEN_ADDED = 2,         /* always found in text */
+    TOKEN_BYTE = 4,          /* spelled <0xNN> */
+    TOKEN_UNUSED = 8,        /* stands for no text */
+    TOKEN_ENDS = 16,         /* ends generation */
+    TOKEN_STRIPS_RIGHT = 32, /* takes the white space after it */
+    TOKEN_STRIPS_LEFT = 64,  /* and before it */
     TOKEN_SPECIAL = TOKEN_CONTROL | TOKEN_ADDED
 };
 
