@@ -5,9 +5,21 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "gpu/dialect.h"
 
-/* Narrow enough to leave a lane many registers, where a device offers a choice. */
-enum { PREFERRED_WAVE = 16, GROUP_THREADS_NEEDED = 256, SHARED_BYTES_NEEDED = 32768 };
+/* The preferred size leaves a lane many registers, where a device offers a choice. */
+enum { PREFERRED_SUBGROUP = 16, WIDEST_WAVE = 32, SHARED_BYTES_NEEDED = 32768 };
+
+/* The names of whichever extension for cooperative matrices the kernels were compiled with. */
+#ifdef INGOT_VULKAN_KHR_MATRICES
+#define MATRIX_EXTENSION VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME
+#define MATRIX_NAME(start) start##KHR
+#define RESULT_TYPE ResultType
+#else
+#define MATRIX_EXTENSION VK_NV_COOPERATIVE_MATRIX_EXTENSION_NAME
+#define MATRIX_NAME(start) start##NV
+#define RESULT_TYPE DType
+#endif
 
 typedef struct {
     VkPhysicalDeviceFeatures2 v10;
@@ -50,6 +62,16 @@ static bool has(extension_list extensions, const char *name) {
     return false;
 }
 
+static void choose_subgroup(vulkan_adapter *self, const VkPhysicalDeviceVulkan13Properties *v13) {
+    self->subgroup = MAX_OF(v13->minSubgroupSize, MIN_OF(v13->maxSubgroupSize, PREFERRED_SUBGROUP));
+    /* A pipeline that asks for a size may have only so many subgroups. */
+    const uint64_t most = v13->maxComputeWorkgroupSubgroups;
+    while (self->subgroup < v13->maxSubgroupSize && self->subgroup * most < GROUP_THREADS) {
+        self->subgroup *= 2;
+    }
+    self->most_threads = MIN_OF(self->most_threads, self->subgroup * most);
+}
+
 static bool read_properties(const vulkan_api *vk, vulkan_adapter *self, extension_list extensions) {
     VkPhysicalDeviceVulkan13Properties v13 = {STYPE(PHYSICAL_DEVICE_VULKAN_1_3_PROPERTIES)};
     VkPhysicalDeviceVulkan11Properties v11 = {STYPE(PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES),
@@ -66,48 +88,47 @@ static bool read_properties(const vulkan_api *vk, vulkan_adapter *self, extensio
     self->largest_allocation = MIN_OF(v11.maxMemoryAllocationSize, v13.maxBufferSize);
     self->processors = (int)(nvidia.shaderSMCount + amd.activeComputeUnitCount);
     if (!self->processors) self->processors = self->is_unified ? 8 : 32;
-    self->chooses_wave = v13.minSubgroupSize != v13.maxSubgroupSize &&
-                         v13.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT;
-    self->wave = self->chooses_wave
-                     ? MAX_OF(v13.minSubgroupSize, MIN_OF(v13.maxSubgroupSize, PREFERRED_WAVE))
-                     : v11.subgroupSize;
-    VkPhysicalDeviceLimits *limits = &self->properties.limits;
-    /* A pipeline that asks for a size may have only so many subgroups. */
-    while (self->chooses_wave && self->wave < v13.maxSubgroupSize &&
-           self->wave * v13.maxComputeWorkgroupSubgroups < GROUP_THREADS_NEEDED) {
-        self->wave *= 2;
-    }
-    if (self->chooses_wave) {
-        limits->maxComputeWorkGroupInvocations = MIN_OF(
-            limits->maxComputeWorkGroupInvocations, self->wave * v13.maxComputeWorkgroupSubgroups);
-    }
-    return self->wave >= 4 && self->wave <= 64 &&
+    const VkPhysicalDeviceLimits *limits = &self->properties.limits;
+    self->most_threads =
+        MIN_OF(limits->maxComputeWorkGroupInvocations, limits->maxComputeWorkGroupSize[0]);
+    self->subgroup = v11.subgroupSize;
+    self->chooses_subgroup = v13.minSubgroupSize != v13.maxSubgroupSize &&
+                             v13.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT;
+    if (self->chooses_subgroup) choose_subgroup(self, &v13);
+    self->wave = MIN_OF(self->subgroup, WIDEST_WAVE);
+    return self->subgroup >= 4 && self->subgroup <= 64 &&
            v11.subgroupSupportedOperations & VK_SUBGROUP_FEATURE_SHUFFLE_BIT &&
-           limits->maxComputeWorkGroupInvocations >= GROUP_THREADS_NEEDED &&
+           self->most_threads >= GROUP_THREADS &&
            limits->maxComputeSharedMemorySize >= SHARED_BYTES_NEEDED;
 }
 
-#ifdef INGOT_VULKAN_MATRICES
+typedef MATRIX_NAME(VkCooperativeMatrixProperties) matrix_shape;
+
+static bool is_usable(const vulkan_adapter *self, const matrix_shape *shape) {
+    const unsigned side = shape->MSize;
+    return shape->AType == MATRIX_NAME(VK_COMPONENT_TYPE_FLOAT16_) &&
+           shape->BType == shape->AType &&
+           shape->CType == MATRIX_NAME(VK_COMPONENT_TYPE_FLOAT32_) &&
+           shape->RESULT_TYPE == shape->CType && shape->scope == MATRIX_NAME(VK_SCOPE_SUBGROUP_) &&
+           shape->NSize == side && shape->KSize == side && (side == 8 || side == 16) &&
+           self->subgroup == self->wave && self->wave >= side;
+}
+
 static unsigned find_matrix_side(const vulkan_api *vk, const vulkan_adapter *self) {
-    VkCooperativeMatrixPropertiesKHR shapes[128];
+    matrix_shape shapes[128];
     uint32_t count = COUNT_OF(shapes), side = 0;
     for (uint32_t i = 0; i < count; i++) {
-        shapes[i] = (VkCooperativeMatrixPropertiesKHR){STYPE(COOPERATIVE_MATRIX_PROPERTIES_KHR)};
+        shapes[i] =
+            (matrix_shape){.sType = MATRIX_NAME(VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_)};
     }
-    const PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR list =
-        VULKAN_EXTENSION_FUNCTION(vk, GetPhysicalDeviceCooperativeMatrixPropertiesKHR);
+    const MATRIX_NAME(PFN_vkGetPhysicalDeviceCooperativeMatrixProperties) list =
+        VULKAN_EXTENSION_FUNCTION(vk, MATRIX_NAME(GetPhysicalDeviceCooperativeMatrixProperties));
     if (!list || list(self->handle, &count, shapes) < 0) return 0;
-    for (const VkCooperativeMatrixPropertiesKHR *shape = shapes; shape < shapes + count; shape++) {
-        if (shape->AType == VK_COMPONENT_TYPE_FLOAT16_KHR && shape->BType == shape->AType &&
-            shape->CType == VK_COMPONENT_TYPE_FLOAT32_KHR && shape->ResultType == shape->CType &&
-            shape->scope == VK_SCOPE_SUBGROUP_KHR && shape->MSize == shape->NSize &&
-            shape->MSize == shape->KSize && (shape->MSize == 8 || shape->MSize == 16)) {
-            side = MAX_OF(side, shape->MSize);
-        }
+    for (uint32_t i = 0; i < count; i++) {
+        if (is_usable(self, &shapes[i])) side = MAX_OF(side, shapes[i].MSize);
     }
     return side;
 }
-#endif
 
 static bool read_features(const vulkan_api *vk, vulkan_adapter *self, extension_list extensions) {
     feature_chain chain;
@@ -116,11 +137,9 @@ static bool read_features(const vulkan_api *vk, vulkan_adapter *self, extension_
     if (has(extensions, VK_EXT_DEVICE_FAULT_EXTENSION_NAME)) link_after(&chain.v10, &faults);
     vk->GetPhysicalDeviceFeatures2(self->handle, &chain.v10);
     self->reports_faults = faults.deviceFault;
-#ifdef INGOT_VULKAN_MATRICES
-    if (has(extensions, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME) && chain.v12.shaderFloat16) {
+    if (has(extensions, MATRIX_EXTENSION) && chain.v12.shaderFloat16) {
         self->matrix_side = find_matrix_side(vk, self);
     }
-#endif
 #define X(feature) &&chain.feature
     return true NEEDED_FEATURES(X);
 #undef X
@@ -187,7 +206,7 @@ static bool examine(const vulkan_api *vk, VkPhysicalDevice handle, vulkan_adapte
     if (ok) read_memory(vk, self, extensions);
     free(extensions.items);
     snprintf(self->info.description, sizeof self->info.description, "%.80s, subgroups of %u%s",
-             self->properties.deviceName, self->wave,
+             self->properties.deviceName, self->subgroup,
              self->matrix_side ? ", cooperative matrices" : "");
     return ok;
 }
@@ -229,16 +248,16 @@ VkResult vulkan_connect(const vulkan_adapter *adapter, VkDevice *handle) {
         extensions[extension_count++] = VK_EXT_DEVICE_FAULT_EXTENSION_NAME;
         link_after(&chain.v10, &faults);
     }
-#ifdef INGOT_VULKAN_MATRICES
-    VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrices = {
-        STYPE(PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR), .cooperativeMatrix = VK_TRUE};
+    const VkStructureType kind =
+        MATRIX_NAME(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_);
+    MATRIX_NAME(VkPhysicalDeviceCooperativeMatrixFeatures)
+    matrices = {kind, .cooperativeMatrix = VK_TRUE};
     if (adapter->matrix_side) {
-        extensions[extension_count++] = VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME;
+        extensions[extension_count++] = MATRIX_EXTENSION;
         link_after(&chain.v10, &matrices);
         chain.v12.shaderFloat16 = VK_TRUE;
         chain.v12.vulkanMemoryModel = chain.v12.vulkanMemoryModelDeviceScope = VK_TRUE;
     }
-#endif
     const float priority = 1;
     const VkDeviceQueueCreateInfo queue = {STYPE(DEVICE_QUEUE_CREATE_INFO),
                                            .queueFamilyIndex = adapter->queue_family,

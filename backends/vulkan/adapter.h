@@ -13,12 +13,13 @@ typedef struct {
     uint64_t largest_allocation;
     uint32_t queue_family;
     int processors;
-    unsigned wave;
-    bool chooses_wave; /* a pipeline must ask for `wave`, or the driver takes another size */
-    bool is_unified;   /* its memory is the host's */
+    unsigned most_threads; /* in a group */
+    unsigned subgroup;
+    unsigned wave;         /* the kernels' WAVE_SIZE: a subgroup, or half of one of 64 */
+    bool chooses_subgroup; /* a pipeline must ask for its size, or the driver takes another */
+    bool is_unified;       /* its memory is the host's */
     bool reports_faults;
-    /* The side of its square cooperative matrices, F16 × F16 + F32; 0 if it or the build has none
-     */
+    /* The side of its square cooperative matrices, F16 × F16 + F32; or 0. */
     unsigned matrix_side;
 } vulkan_adapter;
 

@@ -18,7 +18,6 @@ static bool lower(gpu_lowering *lowering) {
     switch (lowering->node->kind) {
     case OP_MATMUL: vulkan_lower_matmul(lowering); return true;
     case OP_EXPERTS: vulkan_lower_experts(lowering); return true;
-    case OP_NORM: return vulkan_lower_norm(lowering);
     case OP_ROPE_STORE: return vulkan_attends_with(lowering, lowering->node);
     case OP_ATTEND: return vulkan_lower_attend(lowering);
     default: return false;
@@ -83,7 +82,6 @@ static bool join_context(vulkan_device *self, int index, ingot_error *error) {
 static void close_device(device *base) {
     vulkan_device *self = (vulkan_device *)base;
     if (self->handle) {
-        if (self->grids) vulkan_release(base, self->grids);
         vulkan_stop_queue(self);
         pthread_mutex_lock(&contexts_lock);
         if (!--self->context->users) end_context(self);
@@ -109,7 +107,7 @@ static device *open_device(int index, int threads, ingot_error *error) {
     self->vk = vulkan_api_get();
     self->adapter = *adapter;
     if (read_switches(self, error) && join_context(self, index, error) &&
-        vulkan_start_queue(self, error) && vulkan_upload_grids(self, error)) {
+        vulkan_start_queue(self, error)) {
         return &self->gpu.base;
     }
     close_device(&self->gpu.base);

@@ -1,5 +1,5 @@
-# Built where glslc and Vulkan's headers are, unless VULKAN=0. Cooperative matrices need newer ones
-# than Debian 12 has: name them with GLSLC and VULKAN_INCLUDE.
+# Built where glslc and Vulkan's headers are, unless VULKAN=0. Debian 12's know only NVIDIA's
+# extension for cooperative matrices: name newer ones with GLSLC and VULKAN_INCLUDE.
 GLSLC ?= glslc
 VULKAN_CFLAGS := $(VULKAN_INCLUDE:%=-isystem %)
 vulkan_headers_have = $(CC) $(CPPFLAGS) $(VULKAN_CFLAGS) -include vulkan/vulkan_core.h -dM -E - \
@@ -11,15 +11,15 @@ endif
 
 ifeq ($(VULKAN),1)
 SPIRV := $(BUILD)/generated/vulkan
-# No -O: it takes five times as long, and every driver optimises for itself.
-GLSLC_FLAGS := --target-env=vulkan1.2 -Werror -Ikernels
 VULKAN_MATRICES := $(shell $(call vulkan_headers_have,VK_KHR_cooperative_matrix) && \
-	printf '\043version 460\n\043include "vulkan/matrices.glsl"\n' | \
-	$(GLSLC) $(GLSLC_FLAGS) -fshader-stage=comp -E - >/dev/null 2>&1 && echo 1)
+	printf '\043version 460\n\043extension GL_KHR_cooperative_matrix : require\n' | \
+	$(GLSLC) -fshader-stage=comp -E - >/dev/null 2>&1 && echo -DINGOT_VULKAN_KHR_MATRICES)
+# No -O: it takes five times as long, and every driver optimises for itself.
+GLSLC_FLAGS := --target-env=vulkan1.2 -Werror -Ikernels $(VULKAN_MATRICES)
 
 LIBRARY_SOURCES += $(wildcard backends/vulkan/*.c)
-DEFINES += -DINGOT_HAS_VULKAN $(if $(VULKAN_MATRICES),-DINGOT_VULKAN_MATRICES)
-FLAGS_backends/vulkan/ := $(VULKAN_CFLAGS)
+DEFINES += -DINGOT_HAS_VULKAN
+FLAGS_backends/vulkan/ := $(VULKAN_CFLAGS) $(VULKAN_MATRICES)
 
 # One of the lists in kernels.h, as words whose fields are joined by colons.
 kernel_list = $(shell echo '$(1)(X)' | $(CC) -E -P -imacros kernels/gpu/kernels.h \
@@ -31,8 +31,7 @@ TYPED_ENTRIES := $(call kernel_list,TYPED_ROW_KERNELS)
 PORTABLE_ENTRIES := $(call kernel_list,ROW_KERNELS) $(TYPED_ENTRIES)
 
 PORTABLE_SHADERS := $(foreach entry,$(PORTABLE_ENTRIES),$(call field,1,$(entry)))
-OWN_SHADERS := $(filter-out portable $(if $(VULKAN_MATRICES),,%_tiles %_halves %_matrices),\
-	$(basename $(notdir $(wildcard kernels/vulkan/*.comp))))
+OWN_SHADERS := $(filter-out portable,$(basename $(notdir $(wildcard kernels/vulkan/*.comp))))
 PLAIN_SHADERS := $(filter-out multiply_%,$(OWN_SHADERS))
 # KERNEL.TYPE. Drivers take minutes to find the one live unpacker in a module that has them all.
 PRODUCT_SHADERS := $(foreach kernel,$(filter multiply_%,$(OWN_SHADERS)),\
@@ -56,15 +55,20 @@ $(PORTABLE_SHADERS:%=$(SPIRV)/%.words): $(SPIRV)/%.words: kernels/vulkan/portabl
 	$(compile_shader) -I$(SPIRV)/$* -DKERNEL=$* -DARGUMENTS=$(call portable_field,2) \
 		$(if $(filter $*:%,$(TYPED_ENTRIES)),-DTYPED)
 
-$(SPIRV)/shaders.inc: $(SHADERS:%=$(SPIRV)/%.words) $(BUILD)/defines
+$(SPIRV)/shaders.inc: $(SHADERS:%=$(SPIRV)/%.words)
 	@{ printf 'static const uint32_t %s[] =\n#include "%s.words"\n;\n' \
 		$(foreach name,$(SHADERS),$(subst .,_,$(name)) $(name)); \
 	echo 'static const shader shaders[] = {'; \
-	printf 'PORTABLE(%s),\n' $(PORTABLE_SHADERS); printf 'PLAIN(%s),\n' $(PLAIN_SHADERS); \
+	printf 'PLAIN(%s),\n' $(PORTABLE_SHADERS) $(PLAIN_SHADERS); \
 	printf 'PRODUCT(%s, %s),\n' $(subst ., ,$(PRODUCT_SHADERS)); echo '};'; } >$@
 
 $(call object,backends/vulkan/pipelines.c): $(SPIRV)/shaders.inc
-$(call object,backends/vulkan/adapter.c): $(BUILD)/defines
+# Other tools may have the other extension.
+$(call object,backends/vulkan/adapter.c): $(SPIRV)/matrices
+$(patsubst %,$(SPIRV)/%.words,$(filter attend_matrices multiply_tiles.%,$(SHADERS))): \
+	$(SPIRV)/matrices
+$(SPIRV)/matrices: FORCE
+	@mkdir -p $(@D) && echo $(VULKAN_MATRICES) | cmp -s - $@ || echo $(VULKAN_MATRICES) >$@
 -include $(wildcard $(SPIRV)/*.d)
 # glslc has no -MP, for headers that have gone.
 kernels/%.glsl: ;

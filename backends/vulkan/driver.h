@@ -50,7 +50,6 @@ typedef struct {
     size_t saved_cache_bytes;
     pipeline_entry *pipelines;
     size_t pipeline_count, pipeline_capacity;
-    bool has_unsaved;
 } vulkan_context;
 
 typedef struct {
@@ -70,8 +69,6 @@ typedef struct {
     int lane;
     bool is_lost;
     ingot_error loss;
-
-    device_buffer *grids; /* see kernels/vulkan/grids.h */
 } vulkan_device;
 
 /* queue.c. Once the device is lost, all that needs the queue fails with the same message. */
@@ -108,23 +105,15 @@ void vulkan_release(device *base, device_buffer *buffer);
 
 /* pipelines.c */
 
-/* The push constants of every kernel. */
-enum { PUSH_BYTES = 128 };
+/* The push constants of every kernel, and how much of its arguments is among them. */
+enum { PUSH_BYTES = 128, PUSHED_ARGUMENT_BYTES = 104 };
 
-typedef struct {
-    VkPipeline handle;
-    bool is_portable;
-} vulkan_pipeline;
-
-bool vulkan_upload_grids(vulkan_device *self, ingot_error *error);
 /* For the context. Call stop either way. */
 bool vulkan_start_pipelines(vulkan_device *self, ingot_error *error);
 void vulkan_stop_pipelines(vulkan_device *self);
-/* Compiles the dispatch's kernel, the first time that it is asked for. */
-bool vulkan_find_pipeline(vulkan_device *self, const gpu_dispatch *dispatch,
-                          vulkan_pipeline *pipeline, ingot_error *error);
-/* A cache that cannot be written costs only time, so this cannot fail. */
-void vulkan_save_pipelines(vulkan_device *self);
+/* Gives each dispatch's pipeline. Those that are new are compiled side by side, and saved. */
+bool vulkan_find_pipelines(vulkan_device *self, const gpu_dispatch *dispatches, size_t count,
+                           VkPipeline *pipelines, ingot_error *error);
 
 /* record.c */
 void *vulkan_record(gpu_device *base, const gpu_dispatch *dispatches, size_t count,

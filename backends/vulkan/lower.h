@@ -18,8 +18,7 @@ bool vulkan_load_matrix(gpu_device *base, const weight *source, gpu_weight *to, 
 
 op_lowering vulkan_lower_matmul, vulkan_lower_experts;
 
-/* False where they leave the op to the portable kernels. */
-bool vulkan_lower_norm(gpu_lowering *lowering);
+/* False where it leaves the op to the portable kernels. */
 bool vulkan_lower_attend(gpu_lowering *lowering);
 /* Whether `node` is a ROPE_STORE that the ATTEND after it will do. */
 bool vulkan_attends_with(const gpu_lowering *lowering, const op *node);

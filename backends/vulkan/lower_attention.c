@@ -2,6 +2,8 @@
 #include "vulkan/lower.h"
 
 enum { MOST_SINGLE_TOKENS = 8, SHORT_REACH = 4096, MOST_WIDTH = 256, MOST_SPLITS = 64 };
+/* attend_matrices does not split a long cache, so fewer would leave most of the device idle. */
+enum { LEAST_MATRIX_TOKENS = 16 };
 
 static const cache_binding *cache_of(const gpu_lowering *lowering, const op *node) {
     return &lowering->work->caches[op_cache(node)];
@@ -98,8 +100,7 @@ static bool emit_by_matrices(gpu_lowering *lowering, attend_arguments a) {
     const vulkan_adapter *adapter = adapter_of(lowering);
     const program *work = lowering->work;
     const uint queries = BLOCK_WAVES * adapter->matrix_side, sharing = a.heads / a.kv_heads;
-    if (!queries || adapter->wave < adapter->matrix_side ||
-        adapter->wave > 4 * adapter->matrix_side || a.key_type == INGOT_F32 ||
+    if (!queries || work->max_tokens < LEAST_MATRIX_TOKENS || a.key_type == INGOT_F32 ||
         a.value_type == INGOT_F32 || (a.key_width | a.value_width) % 32 ||
         MAX_OF(a.key_width, a.value_width) > MOST_WIDTH ||
         !is_aligned(lowering, lowering->node->attend.q)) {
@@ -108,8 +109,6 @@ static bool emit_by_matrices(gpu_lowering *lowering, attend_arguments a) {
     a.tile_heads = MIN_OF(sharing, queries);
     a.tile_tokens = queries / a.tile_heads;
     const uint runs = a.kv_heads * DIVIDE_UP(sharing, a.tile_heads);
-    /* It does not split a long cache, so a few tokens would leave most of the device idle. */
-    if (work->max_tokens < 2 * MOST_SINGLE_TOKENS) return false;
 
     const uint key_row = 2 * a.key_width + 16, value_row = 2 * a.value_width + 16;
     const uint softmax_bytes = queries * (6 * BLOCK_KEYS + 36);

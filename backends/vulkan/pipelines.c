@@ -3,28 +3,23 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
+#include "base/error.h"
 #include "base/file.h"
 #include "base/memory.h"
-#include "quant/dialect_c.h"
-#include "quant/grids_iq1.h"
-#include "quant/grids_iq2.h"
-#include "quant/grids_iq3.h"
+#include "base/threads.h"
 #include "vulkan/driver.h"
-#include "vulkan/grids.h"
 
 typedef struct {
     const char *name;
     int type; /* GPU_NO_TYPE if one module serves for all */
-    bool is_portable;
     const uint32_t *code;
     size_t size;
 } shader;
 
 /* Defines `shaders`, from these. */
 /* clang-format off */
-#define PORTABLE(name) {#name, GPU_NO_TYPE, true, name, sizeof(name)}
-#define PLAIN(name) {#name, GPU_NO_TYPE, false, name, sizeof(name)}
-#define PRODUCT(name, type) {#name, INGOT_##type, false, name##_##type, sizeof(name##_##type)}
+#define PLAIN(name) {#name, GPU_NO_TYPE, name, sizeof(name)}
+#define PRODUCT(name, type) {#name, INGOT_##type, name##_##type, sizeof(name##_##type)}
 /* clang-format on */
 #ifdef __clang_analyzer__ /* which is slow over megabytes of constants */
 extern const shader shaders[2];
@@ -41,6 +36,7 @@ struct pipeline_entry {
     const shader *source;
     constants values;
     VkPipeline handle;
+    VkResult result; /* of compiling it */
 };
 
 /* A cache file is this and then the driver's bytes. Some drivers crash on damaged ones. */
@@ -104,7 +100,8 @@ static void write_cache(const vulkan_device *self, const void *data, size_t size
     }
 }
 
-static void save(vulkan_device *self) {
+/* A cache that cannot be written costs only time, so this cannot fail. */
+static void save_cache(vulkan_device *self) {
     size_t size;
     if (self->vk->GetPipelineCacheData(self->handle, self->context->cache, &size, NULL) ||
         size <= self->context->saved_cache_bytes) {
@@ -118,22 +115,6 @@ static void save(vulkan_device *self) {
     free(data);
 }
 
-void vulkan_save_pipelines(vulkan_device *self) {
-    pthread_mutex_lock(&self->context->lock);
-    if (self->context->has_unsaved) save(self);
-    self->context->has_unsaved = false;
-    pthread_mutex_unlock(&self->context->lock);
-}
-
-bool vulkan_upload_grids(vulkan_device *self, ingot_error *error) {
-    uint32_t words[GRID_WORDS];
-#define X(name, at) memcpy(words + (at), name, sizeof(name));
-    GRIDS(X)
-#undef X
-    self->grids = vulkan_allocate(&self->gpu.base, sizeof words, error);
-    return self->grids && vulkan_write(&self->gpu.base, self->grids, 0, words, sizeof words, error);
-}
-
 bool vulkan_start_pipelines(vulkan_device *self, ingot_error *error) {
     const VkPushConstantRange range = {VK_SHADER_STAGE_COMPUTE_BIT, 0, PUSH_BYTES};
     const VkPipelineLayoutCreateInfo info = {STYPE(PIPELINE_LAYOUT_CREATE_INFO),
@@ -145,16 +126,22 @@ bool vulkan_start_pipelines(vulkan_device *self, ingot_error *error) {
     return vulkan_check(self, result, "starting", error);
 }
 
-void vulkan_stop_pipelines(vulkan_device *self) {
-    for (size_t i = 0; i < self->context->pipeline_count; i++) {
-        self->vk->DestroyPipeline(self->handle, self->context->pipelines[i].handle, NULL);
+static void keep_first(vulkan_device *self, size_t count) {
+    vulkan_context *context = self->context;
+    while (context->pipeline_count > count) {
+        self->vk->DestroyPipeline(self->handle,
+                                  context->pipelines[--context->pipeline_count].handle, NULL);
     }
+}
+
+void vulkan_stop_pipelines(vulkan_device *self) {
+    keep_first(self, 0);
     free(self->context->pipelines);
     self->vk->DestroyPipelineCache(self->handle, self->context->cache, NULL);
     self->vk->DestroyPipelineLayout(self->handle, self->context->layout, NULL);
 }
 
-static VkResult compile(vulkan_device *self, pipeline_entry *entry) {
+static VkResult compile(const vulkan_device *self, pipeline_entry *entry) {
     const VkShaderModuleCreateInfo code = {STYPE(SHADER_MODULE_CREATE_INFO),
                                            .codeSize = entry->source->size,
                                            .pCode = entry->source->code};
@@ -167,13 +154,13 @@ static VkResult compile(vulkan_device *self, pipeline_entry *entry) {
     }
     const VkSpecializationInfo values = {COUNT_OF(places), places, sizeof entry->values,
                                          &entry->values};
-    const VkPipelineShaderStageRequiredSubgroupSizeCreateInfo wave = {
+    const VkPipelineShaderStageRequiredSubgroupSizeCreateInfo size = {
         STYPE(PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO),
-        .requiredSubgroupSize = self->adapter.wave};
+        .requiredSubgroupSize = self->adapter.subgroup};
     const VkComputePipelineCreateInfo info = {
         STYPE(COMPUTE_PIPELINE_CREATE_INFO),
         .stage = {STYPE(PIPELINE_SHADER_STAGE_CREATE_INFO),
-                  .pNext = self->adapter.chooses_wave ? &wave : NULL,
+                  .pNext = self->adapter.chooses_subgroup ? &size : NULL,
                   .flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT,
                   .stage = VK_SHADER_STAGE_COMPUTE_BIT, .module = module, .pName = "main",
                   .pSpecializationInfo = &values},
@@ -184,39 +171,73 @@ static VkResult compile(vulkan_device *self, pipeline_entry *entry) {
     return result;
 }
 
-static VkPipeline pipeline_for(vulkan_device *self, const shader *source, constants values,
-                               ingot_error *error) {
-    vulkan_context *context = self->context;
-    for (size_t i = 0; i < context->pipeline_count; i++) {
-        const pipeline_entry *known = &context->pipelines[i];
-        if (known->source == source && !memcmp(&known->values, &values, sizeof values)) {
-            return known->handle;
-        }
-    }
-    pipeline_entry entry = {source, values, NULL};
-    if (!memory_reserve(&context->pipelines, &context->pipeline_capacity,
-                        context->pipeline_count + 1, sizeof entry, error) ||
-        !vulkan_check(self, compile(self, &entry), source->name, error)) {
-        return NULL;
-    }
-    context->pipelines[context->pipeline_count++] = entry;
-    context->has_unsaved = true;
-    return entry.handle;
+typedef struct {
+    const vulkan_device *device;
+    pipeline_entry *entries;
+} compile_job;
+
+static void compile_item(void *context, size_t item, int thread) {
+    (void)thread;
+    const compile_job *job = context;
+    job->entries[item].result = compile(job->device, &job->entries[item]);
 }
 
-bool vulkan_find_pipeline(vulkan_device *self, const gpu_dispatch *dispatch,
-                          vulkan_pipeline *pipeline, ingot_error *error) {
+/* Compiles the context's entries from `first`. A driver takes up to a second over each. */
+static bool compile_from(vulkan_device *self, size_t first, ingot_error *error) {
+    const size_t count = self->context->pipeline_count - first;
+    if (!count) return true;
+    thread_pool *pool = threads_create((int)MIN_OF(count, (size_t)threads_available()), error);
+    if (!pool) return false;
+    compile_job job = {self, self->context->pipelines + first};
+    threads_for_each(pool, count, compile_item, &job);
+    threads_free(pool);
+    for (const pipeline_entry *entry = job.entries; entry < job.entries + count; entry++) {
+        if (!vulkan_check(self, entry->result, entry->source->name, error)) return false;
+    }
+    save_cache(self);
+    return true;
+}
+
+/* The context's entry for a dispatch. A new one is added, still to be compiled. */
+static const pipeline_entry *entry_for(vulkan_device *self, const gpu_dispatch *dispatch,
+                                       ingot_error *error) {
     const shader *source = shaders, *end = shaders + COUNT_OF(shaders);
     while (source < end && (strcmp(source->name, dispatch->kernel) ||
                             (source->type != GPU_NO_TYPE && source->type != dispatch->type))) {
         source++;
     }
-    if (source == end) return FAIL(error, "this build lacks the kernel %s", dispatch->kernel);
+    if (source == end) {
+        error_set(error, "this build lacks the kernel %s", dispatch->kernel);
+        return NULL;
+    }
     const constants values = {dispatch->threads, self->adapter.wave,     MAX_OF(dispatch->type, 0),
                               dispatch->variant, dispatch->shared_bytes, self->adapter.matrix_side,
                               dispatch->threads};
+    vulkan_context *context = self->context;
+    for (size_t i = 0; i < context->pipeline_count; i++) {
+        const pipeline_entry *known = &context->pipelines[i];
+        if (known->source == source && !memcmp(&known->values, &values, sizeof values))
+            return known;
+    }
+    if (!memory_reserve(&context->pipelines, &context->pipeline_capacity,
+                        context->pipeline_count + 1, sizeof *context->pipelines, error)) {
+        return NULL;
+    }
+    context->pipelines[context->pipeline_count] = (pipeline_entry){source, values, .handle = NULL};
+    return &context->pipelines[context->pipeline_count++];
+}
+
+bool vulkan_find_pipelines(vulkan_device *self, const gpu_dispatch *dispatches, size_t count,
+                           VkPipeline *pipelines, ingot_error *error) {
     pthread_mutex_lock(&self->context->lock);
-    *pipeline = (vulkan_pipeline){pipeline_for(self, source, values, error), source->is_portable};
+    const size_t known = self->context->pipeline_count;
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++) ok = entry_for(self, &dispatches[i], error) != NULL;
+    ok = ok && compile_from(self, known, error);
+    for (size_t i = 0; ok && i < count; i++) {
+        pipelines[i] = entry_for(self, &dispatches[i], error)->handle;
+    }
+    if (!ok) keep_first(self, known);
     pthread_mutex_unlock(&self->context->lock);
-    return pipeline->handle != NULL;
+    return ok;
 }

@@ -4,6 +4,7 @@
 enum { FEW_TOKENS = 8, MOST_SPAN_TOKENS = 16, INPUT_OVERRUN_BYTES = 2 * TILE_DEPTH };
 /* The shared memory that a kernel has besides the arrays that are sized here. */
 enum { SMALL_ARRAY_BYTES = 2048 };
+_Static_assert(sizeof(product_shape) <= PUSHED_ARGUMENT_BYTES, "a product's shape is pushed");
 
 static bool is_loose(gpu_address start, uint stride) { return start % 16 || stride % 4; }
 
@@ -18,8 +19,7 @@ static uint shared_limit(const gpu_lowering *lowering) {
 }
 
 bool vulkan_uses_tiles(const gpu_lowering *lowering, uint tokens) {
-    const vulkan_adapter *adapter = adapter_of(lowering);
-    return adapter->matrix_side && adapter->wave >= 8 && tokens > FEW_TOKENS;
+    return adapter_of(lowering)->matrix_side && tokens > FEW_TOKENS;
 }
 
 product_input vulkan_round_input(gpu_lowering *lowering, product_input input, operand rows,
@@ -85,10 +85,9 @@ static void shape_spans(const gpu_lowering *lowering, const product *job, produc
         shift++;
     }
     /* A group that has a processor to itself needs more threads to keep its memory busy. */
-    const bool is_wide =
-        tokens == 1 && !adapter->is_unified && spans << shift > GROUP_THREADS &&
-        all_slots >> shift <= (uint)adapter->processors &&
-        adapter->properties.limits.maxComputeWorkGroupInvocations >= 2 * GROUP_THREADS;
+    const bool is_wide = tokens == 1 && !adapter->is_unified && spans << shift > GROUP_THREADS &&
+                         all_slots >> shift <= (uint)adapter->processors &&
+                         adapter->most_threads >= 2 * GROUP_THREADS;
     const uint threads = is_wide ? 2 * GROUP_THREADS : GROUP_THREADS;
 
     const bool is_float = ingot_type_describe(matrix->type)->block_weights == 1;
@@ -109,7 +108,7 @@ static void shape_spans(const gpu_lowering *lowering, const product *job, produc
     dispatch->variant |= tokens << PRODUCT_TOKENS_SHIFT;
     if (job->is_fine && !is_float) dispatch->variant |= PRODUCT_FINE;
     if (job->input.gain) dispatch->variant |= PRODUCT_NORMED;
-    if (is_loose(shape->source, shape->source_stride | shape->head_stride) ||
+    if (is_loose(shape->source, shape->source_stride | job->input.head_stride) ||
         shape->columns % strips.span_weights) {
         dispatch->variant |= PRODUCT_RAGGED;
     }
@@ -158,23 +157,23 @@ static bool has_extras(const product *job) {
 
 static void emit(gpu_lowering *lowering, const product *job, gpu_address gate) {
     const weight *matrix = job->parts[0].matrix;
-    multiply_arguments arguments = {{.source = job->input.rows,
-                                     .result = job->result,
-                                     .residual = job->residual,
-                                     .choices = job->choices,
-                                     .row_count = job->row_count,
-                                     .gain = job->input.gain,
-                                     .rows = matrix->rows,
-                                     .columns = matrix->columns,
-                                     .spans = vulkan_strips_of(matrix).spans,
-                                     .source_stride = job->input.stride,
-                                     .result_stride = job->result_stride,
-                                     .residual_stride = job->residual_stride,
-                                     .choice_stride = job->choice_stride,
-                                     .head_stride = job->input.head_stride,
-                                     .used = job->used,
-                                     .epsilon = job->input.epsilon},
-                                    {.gate = gate, .softcap = job->softcap}};
+    const bool is_by_head = job->mode == BY_HEAD;
+    multiply_arguments arguments = {
+        {.source = job->input.rows,
+         .result = job->result,
+         .residual = job->residual,
+         .choices = job->choices,
+         .row_count = job->row_count,
+         .gain = job->input.gain,
+         .rows = matrix->rows,
+         .columns = matrix->columns,
+         .source_stride = job->input.stride,
+         .result_stride = job->result_stride,
+         .residual_stride = job->residual_stride,
+         .depth_stride = is_by_head ? job->input.head_stride : job->choice_stride,
+         .used = is_by_head ? job->depth : job->used,
+         .epsilon = job->input.epsilon},
+        {.gate = gate, .softcap = job->softcap}};
     for (int i = 0; i < 2; i++) {
         arguments.shape.matrices[i] = gpu_weight_address(job->parts[i].matrix);
         arguments.extras.biases[i] = gpu_weight_address(job->parts[i].bias);
@@ -188,6 +187,7 @@ static void emit(gpu_lowering *lowering, const product *job, gpu_address gate) {
     if (job->parts[1].matrix) dispatch.variant |= PRODUCT_GATED;
     if (gate || has_extras(job)) dispatch.variant |= PRODUCT_EXTRAS;
     (job->input.scales ? shape_tiles : shape_spans)(lowering, job, &arguments.shape, &dispatch);
+    arguments.extras.token_groups = dispatch.groups[0];
     gpu_emit(lowering, dispatch, &arguments, sizeof arguments);
 }
 

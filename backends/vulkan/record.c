@@ -1,10 +1,16 @@
 /* Recording a plan's dispatches once, as submissions short enough for a driver's watchdog. */
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "quant/dialect_c.h"
+#include "quant/grids_iq1.h"
+#include "quant/grids_iq2.h"
+#include "quant/grids_iq3.h"
 #include "vulkan/driver.h"
+#include "vulkan/grids.h"
 
 /* Multiply-adds in a submission: a tenth of a second on a slow GPU of each kind. Watchdogs allow
  * from 0.6 to 10 seconds. */
@@ -12,14 +18,13 @@ static const double DISCRETE_BUDGET = 1e11, UNIFIED_BUDGET = 1e10;
 
 typedef struct {
     VkCommandBuffer commands;
-    const gpu_dispatch *first; /* while recording */
-    const op *source;          /* of its first dispatch, or NULL */
+    const op *source; /* of its first dispatch, or NULL */
 } submission;
 
 typedef struct {
-    vulkan_buffer *arguments;
+    vulkan_buffer *tables; /* the grids, and then each dispatch's arguments */
     submission *parts;
-    size_t part_count;
+    size_t part_count, part_capacity;
     uint64_t serial; /* of its last replay */
 } recording;
 
@@ -49,101 +54,128 @@ static size_t argument_room(const gpu_dispatch *dispatch) {
     return ROUND_UP(dispatch->argument_bytes, 16);
 }
 
-/* In `words`, a kernel of our own finds as much of its arguments as fits, and a portable one finds
- * the place of the dispatch's first group. */
-typedef struct {
-    gpu_address arguments, grids;
-    uint32_t words[(PUSH_BYTES - 2 * sizeof(gpu_address)) / sizeof(uint32_t)];
-} push_constants;
-
-/* A device may take as few as 65535 groups each way, so a larger grid goes in pieces. */
-static void dispatch_grid(vulkan_device *self, VkCommandBuffer commands, const unsigned groups[3],
-                          push_constants *push, int axis, unsigned counts[3]) {
-    if (axis == 3) {
-        self->vk->CmdPushConstants(commands, self->context->layout, VK_SHADER_STAGE_COMPUTE_BIT, 0,
-                                   sizeof *push, push);
-        self->vk->CmdDispatch(commands, counts[0], counts[1], counts[2]);
-        return;
+static bool upload_tables(vulkan_device *self, recording *plan, const gpu_dispatch *dispatches,
+                          size_t count, ingot_error *error) {
+    uint8_t *bytes = memory_new(GRID_BYTES + count * GPU_MAX_ARGUMENT_BYTES, 1, error);
+    if (!bytes) return false;
+#define X(name, at) memcpy(bytes + sizeof(uint32_t) * (at), name, sizeof(name));
+    GRIDS(X)
+#undef X
+    size_t size = GRID_BYTES;
+    for (size_t i = 0; i < count; size += argument_room(&dispatches[i++])) {
+        memcpy(bytes + size, dispatches[i].arguments, dispatches[i].argument_bytes);
     }
-    const unsigned limit = self->adapter.properties.limits.maxComputeWorkGroupCount[axis];
-    for (unsigned first = 0; first < MAX_OF(groups[axis], 1); first += counts[axis]) {
-        push->words[axis] = first;
-        counts[axis] = MIN_OF(MAX_OF(groups[axis], 1) - first, limit);
-        dispatch_grid(self, commands, groups, push, axis + 1, counts);
-    }
+    plan->tables = vulkan_allocate_in(self, PLACE_SMALL, size, error);
+    const bool ok = plan->tables &&
+                    vulkan_write(&self->gpu.base, &plan->tables->base.base, 0, bytes, size, error);
+    free(bytes);
+    return ok;
 }
 
-static bool record_dispatch(vulkan_device *self, VkCommandBuffer commands,
-                            const gpu_dispatch *dispatch, gpu_address arguments,
-                            ingot_error *error) {
-    vulkan_pipeline pipeline;
-    if (!vulkan_find_pipeline(self, dispatch, &pipeline, error)) return false;
-    self->vk->CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.handle);
-    push_constants push = {arguments, gpu_address_of(self->grids), {0}};
-    memcpy(push.words, dispatch->arguments, MIN_OF(dispatch->argument_bytes, sizeof push.words));
-    unsigned counts[3];
-    for (int axis = 0; axis < 3; axis++) {
-        counts[axis] = MAX_OF(dispatch->groups[axis], 1);
-        if (!pipeline.is_portable &&
-            counts[axis] > self->adapter.properties.limits.maxComputeWorkGroupCount[axis]) {
-            return FAIL(error, "%s: %s has more groups than the device takes; lower -b",
-                        self->adapter.info.name, dispatch->kernel);
-        }
+/* As in kernels/vulkan/dialect.glsl. */
+typedef struct {
+    gpu_address tables;
+    uint32_t arguments_at, first_group[3];
+    uint8_t first_arguments[PUSHED_ARGUMENT_BYTES];
+} push_constants;
+_Static_assert(sizeof(push_constants) == PUSH_BYTES, "push constants");
+
+typedef struct {
+    vulkan_device *device;
+    recording *plan;
+    VkCommandBuffer commands; /* of the last submission */
+    double budget, spent;
+    push_constants push;
+    ingot_error *error;
+} recorder;
+
+static bool start_submission(recorder *self, const op *source) {
+    recording *plan = self->plan;
+    if ((self->commands && !vulkan_end_commands(self->device, self->commands, self->error)) ||
+        !memory_reserve(&plan->parts, &plan->part_capacity, plan->part_count + 1,
+                        sizeof *plan->parts, self->error) ||
+        !vulkan_new_commands(self->device, &self->commands, self->error)) {
+        return false;
     }
-    dispatch_grid(self, commands, dispatch->groups, &push, pipeline.is_portable ? 0 : 3, counts);
+    plan->parts[plan->part_count++] = (submission){self->commands, source};
+    self->spent = 0;
+    return vulkan_begin_commands(self->device, self->commands, self->error);
+}
+
+/* A grid goes in boxes if it is larger than the device takes, which may be 65535 groups each way,
+ * or if its op is over the budget. Returns whether each box is then a submission. */
+static bool size_boxes(const recorder *self, const gpu_dispatch *dispatch, const unsigned grid[3],
+                       unsigned box[3]) {
+    const vulkan_adapter *adapter = &self->device->adapter;
+    int longest = 0;
+    for (int axis = 0; axis < 3; axis++) {
+        box[axis] = MIN_OF(grid[axis], adapter->properties.limits.maxComputeWorkGroupCount[axis]);
+        if (grid[axis] > grid[longest]) longest = axis;
+    }
+    /* A box that leaves processors idle ends no sooner than one that fills them. */
+    const double most = floor((double)grid[0] * grid[1] * grid[2] / (2 * adapter->processors));
+    const double boxes = fmin(ceil(operations_of(dispatch) / self->budget), most);
+    if (boxes < 2) return false;
+    box[longest] = MIN_OF(box[longest], (unsigned)ceil(grid[longest] / boxes));
     return true;
 }
 
-static bool record_part(vulkan_device *self, submission *part, const gpu_dispatch *end,
-                        gpu_address *arguments, ingot_error *error) {
-    if (!vulkan_new_commands(self, &part->commands, error) ||
-        !vulkan_begin_commands(self, part->commands, error)) {
-        return false;
-    }
+static void order_dispatches(const recorder *self) {
     const VkMemoryBarrier barrier = {
         STYPE(MEMORY_BARRIER), .srcAccessMask = VK_ACCESS_SHADER_WRITE_BIT,
         .dstAccessMask = VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT};
     const VkPipelineStageFlags stage = VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT;
-    for (const gpu_dispatch *dispatch = part->first; dispatch < end; dispatch++) {
-        if (dispatch > part->first && !dispatch->overlaps) {
-            self->vk->CmdPipelineBarrier(part->commands, stage, stage, 0, 1, &barrier, 0, NULL, 0,
+    self->device->vk->CmdPipelineBarrier(self->commands, stage, stage, 0, 1, &barrier, 0, NULL, 0,
                                          NULL);
-        }
-        if (!record_dispatch(self, part->commands, dispatch, *arguments, error)) return false;
-        *arguments += argument_room(dispatch);
-    }
-    return vulkan_end_commands(self, part->commands, error);
 }
 
-/* Cuts fall between ops. */
-static void cut(const vulkan_device *self, recording *plan, const gpu_dispatch *dispatches,
-                size_t count) {
-    const double budget = self->adapter.is_unified ? UNIFIED_BUDGET : DISCRETE_BUDGET;
-    double spent = 0;
-    for (const gpu_dispatch *next = dispatches; next < dispatches + count; next++) {
-        if (next > dispatches && next->source == next[-1].source) continue;
-        const double cost = operations_of(next);
-        if (next == dispatches || self->is_serial || spent + cost > budget) {
-            plan->parts[plan->part_count++] = (submission){NULL, next, next->source};
-            spent = 0;
-        }
-        spent += cost;
+/* Moves `first` to the next box of the grid, if there is one. */
+static bool next_box(uint32_t first[3], const unsigned grid[3], const unsigned box[3]) {
+    for (int axis = 0; axis < 3; axis++) {
+        first[axis] += box[axis];
+        if (first[axis] < grid[axis]) return true;
+        first[axis] = 0;
     }
+    return false;
 }
 
-static bool upload_arguments(vulkan_device *self, recording *plan, const gpu_dispatch *dispatches,
-                             size_t count, ingot_error *error) {
-    uint8_t *bytes = memory_new(count, GPU_MAX_ARGUMENT_BYTES, error);
-    if (!bytes) return false;
-    size_t size = 0;
-    for (size_t i = 0; i < count; size += argument_room(&dispatches[i++])) {
-        memcpy(bytes + size, dispatches[i].arguments, dispatches[i].argument_bytes);
+static bool record_dispatch(recorder *self, const gpu_dispatch *dispatch, VkPipeline pipeline,
+                            bool starts_op) {
+    const vulkan_api *vk = self->device->vk;
+    unsigned grid[3], box[3];
+    for (int axis = 0; axis < 3; axis++) grid[axis] = MAX_OF(dispatch->groups[axis], 1);
+    const bool is_cut = size_boxes(self, dispatch, grid, box);
+    const double cost = starts_op || is_cut ? operations_of(dispatch) : 0;
+    const bool is_full = self->device->is_serial || self->spent + cost > self->budget;
+    bool is_apart = !self->commands || is_cut || (starts_op && is_full);
+    if (!is_apart && !dispatch->overlaps) order_dispatches(self);
+
+    uint32_t *first = self->push.first_group;
+    memcpy(self->push.first_arguments, dispatch->arguments, sizeof self->push.first_arguments);
+    do {
+        if (is_apart && !start_submission(self, dispatch->source)) return false;
+        is_apart = is_cut;
+        vk->CmdBindPipeline(self->commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline);
+        vk->CmdPushConstants(self->commands, self->device->context->layout,
+                             VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof self->push, &self->push);
+        vk->CmdDispatch(self->commands, MIN_OF(box[0], grid[0] - first[0]),
+                        MIN_OF(box[1], grid[1] - first[1]), MIN_OF(box[2], grid[2] - first[2]));
+    } while (next_box(first, grid, box));
+    self->spent += cost;
+    self->push.arguments_at += argument_room(dispatch);
+    return true;
+}
+
+static bool record_all(vulkan_device *self, recording *plan, const gpu_dispatch *dispatches,
+                       const VkPipeline *pipelines, size_t count, ingot_error *error) {
+    recorder state = {
+        self, plan, .budget = self->adapter.is_unified ? UNIFIED_BUDGET : DISCRETE_BUDGET,
+        .push = {plan->tables->base.address, .arguments_at = GRID_BYTES}, .error = error};
+    for (size_t i = 0; i < count; i++) {
+        const bool starts_op = !i || dispatches[i].source != dispatches[i - 1].source;
+        if (!record_dispatch(&state, &dispatches[i], pipelines[i], starts_op)) return false;
     }
-    plan->arguments = vulkan_allocate_in(self, PLACE_SMALL, size, error);
-    const bool ok = plan->arguments && vulkan_write(&self->gpu.base, &plan->arguments->base.base, 0,
-                                                    bytes, size, error);
-    free(bytes);
-    return ok;
+    return vulkan_end_commands(self, state.commands, error);
 }
 
 void *vulkan_record(gpu_device *base, const gpu_dispatch *dispatches, size_t count,
@@ -151,16 +183,11 @@ void *vulkan_record(gpu_device *base, const gpu_dispatch *dispatches, size_t cou
     vulkan_device *self = (vulkan_device *)base;
     recording *plan = memory_new(1, sizeof *plan, error);
     if (!plan) return NULL;
-    plan->parts = memory_new(count, sizeof *plan->parts, error);
-    bool ok = plan->parts && upload_arguments(self, plan, dispatches, count, error);
-    if (ok) cut(self, plan, dispatches, count);
-    gpu_address arguments = ok ? plan->arguments->base.address : 0;
-    for (size_t i = 0; ok && i < plan->part_count; i++) {
-        const gpu_dispatch *end =
-            i + 1 < plan->part_count ? plan->parts[i + 1].first : dispatches + count;
-        ok = record_part(self, &plan->parts[i], end, &arguments, error);
-    }
-    vulkan_save_pipelines(self);
+    VkPipeline *pipelines = memory_new(count, sizeof(VkPipeline), error);
+    const bool ok = pipelines && vulkan_find_pipelines(self, dispatches, count, pipelines, error) &&
+                    upload_tables(self, plan, dispatches, count, error) &&
+                    record_all(self, plan, dispatches, pipelines, count, error);
+    free(pipelines);
     if (ok) return plan;
     vulkan_forget(base, plan);
     return NULL;
@@ -197,7 +224,7 @@ void vulkan_forget(gpu_device *base, void *recorded) {
     for (size_t i = 0; i < plan->part_count; i++) {
         self->vk->FreeCommandBuffers(self->handle, self->pool, 1, &plan->parts[i].commands);
     }
-    if (plan->arguments) vulkan_release(&base->base, &plan->arguments->base.base);
+    if (plan->tables) vulkan_release(&base->base, &plan->tables->base.base);
     free(plan->parts);
     free(plan);
 }

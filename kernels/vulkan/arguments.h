@@ -1,5 +1,5 @@
 /* The arguments and variants of the Vulkan kernels, for the host and for GLSL. Strides count
- * floats. Only the first 112 bytes of a structure are at hand as push constants. */
+ * floats. Only the first 104 bytes of a structure are at hand as push constants. */
 #ifndef INGOT_KERNELS_VULKAN_ARGUMENTS_H
 #define INGOT_KERNELS_VULKAN_ARGUMENTS_H
 
@@ -20,22 +20,19 @@
     ((SPAN_WEIGHTS_OF(block_weights, block_bytes) / (block_weights) * (block_bytes) + 3u) / 4u)
 
 /* What a product's GROUP_Z is. A pair is a token and one of its `used` experts. */
-#define BY_HEAD 0u  /* a matrix of the stack, with its own columns of the input and the result */
-#define BY_SPLIT 1u /* one of `used` parts of the sum, with its own columns of the result */
-#define BY_PAIR 2u  /* a pair. The input has a row for each token, and the result for each pair */
-#define BY_TOKEN                                                                                  \
-    3u               /* a token. Its pairs' inputs lie side by side, and their results are summed \
-                      */
+#define BY_HEAD 0u   /* a matrix of the stack, with its own columns of the input and the result */
+#define BY_SPLIT 1u  /* one of `used` parts of the sum, with its own columns of the result */
+#define BY_PAIR 2u   /* a pair. The input has a row for each token, and the result for each pair */
+#define BY_TOKEN 3u  /* a token. Its pairs' inputs lie side by side; their results are summed */
 #define BY_EXPERT 4u /* an expert. Its pair p reads row p / used of the input, and writes row p */
 #define PRODUCT_MODE 7u
 
-#define PRODUCT_GATED 8u   /* the result is act(first matrix) × second matrix */
-#define PRODUCT_EXTRAS 16u /* the product_extras apply */
-#define PRODUCT_RAGGED \
-    32u /* rows of floats cannot be moved as aligned fours, or end within a span */
-#define PRODUCT_FINE 128u   /* the input is rounded to 15 bits, not 8 */
-#define PRODUCT_NORMED 256u /* the input is to be RMS-normalised */
-#define PRODUCT_TWO_BUFFERS 512u
+#define PRODUCT_GATED 8u    /* the result is act(first matrix) × second matrix */
+#define PRODUCT_EXTRAS 16u  /* the product_extras apply */
+#define PRODUCT_RAGGED 32u  /* rows of floats are not aligned fours, or end within a span */
+#define PRODUCT_FINE 64u    /* the input is rounded to 15 bits, not 8 */
+#define PRODUCT_NORMED 128u /* the input is to be RMS-normalised */
+#define PRODUCT_TWO_BUFFERS 256u
 #define PRODUCT_ACT_SHIFT 12u    /* 4 bits: the activation */
 #define PRODUCT_TOKENS_SHIFT 16u /* 8 bits: the most tokens that a group takes at once */
 
@@ -43,11 +40,12 @@
 STRUCT(product_shape) {
     address matrices[2], source, result, residual, choices, row_count;
     address gain; /* or, in multiply_tiles, the scale of each row of the input */
-    uint rows, columns, spans;
-    uint source_stride, result_stride, residual_stride, choice_stride;
-    uint head_stride, used;
-    uint row_shift;   /* a group of multiply_spans takes 2^row_shift rows, both matrices counted */
-    uint chunk_spans; /* and holds so many spans of its input at a time */
+    uint rows, columns;
+    uint source_stride, result_stride, residual_stride;
+    uint depth_stride; /* BY_HEAD, between the input's heads; else between rows of `choices` */
+    uint used;         /* BY_HEAD, the heads */
+    uint row_shift;    /* a group of multiply_spans takes 2^row_shift rows, both matrices counted */
+    uint chunk_spans;  /* and holds so many spans of its input at a time */
     float epsilon;
 };
 
@@ -56,7 +54,7 @@ STRUCT(product_extras) {
     address gate; /* laid out as the result, which becomes act(gate) × the product */
     float scales[2];
     float softcap;
-    uint unused;
+    uint token_groups; /* in the dispatch. They go round again for any more entries */
 };
 
 STRUCT(multiply_arguments) {
@@ -85,8 +83,6 @@ STRUCT(sum_arguments) {
     address source, shares, residual, result, row_count;
     uint width, used, share_stride, residual_stride;
 };
-
-#define NORM_FOURS 4u /* that a thread of norm_plainly holds */
 
 #define ATTEND_ROTATES 1u      /* attend_token also does the ROPE_STORE before it */
 #define ATTEND_EXTRAS 2u       /* there is a softcap, a gate or slopes */

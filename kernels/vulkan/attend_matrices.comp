@@ -10,9 +10,7 @@
 #include "gpu/attend_common.h"
 #include "gpu/spans.h"
 
-layout(buffer_reference, scalar, buffer_reference_align = 16) restrict readonly buffer whole {
-    attend_arguments at;
-};
+DECLARE_ARGUMENTS(attend_arguments);
 
 const uint KEY_TYPE = (VARIANT >> ATTEND_TYPES_SHIFT) & 15u;
 const uint VALUE_TYPE = (VARIANT >> (ATTEND_TYPES_SHIFT + 4u)) & 15u;
@@ -29,9 +27,9 @@ const uint BLOCK_STEPS = BLOCK_KEYS / MATRIX_SIDE, VALUES_AT = BLOCK_KEYS * KEY_
 const uint QUERY_LANES = WAVE_SIZE / MATRIX_SIDE, LANE_KEYS = BLOCK_KEYS / QUERY_LANES;
 
 shared uvec4 block[SHARED_BYTES / 16u]; /* first the queries; then keys, and values after them */
-shared vec4 scores[QUERIES * SCORE_PITCH];
+shared uvec4 scores[QUERIES * SCORE_PITCH];
 shared uvec4 shares[QUERIES * SHARE_PITCH];
-shared vec4 factors[QUERIES / 4u];
+shared uvec4 factors[QUERIES / 4u];
 
 attend_arguments a;
 span_tile tile;
@@ -114,12 +112,16 @@ void score_block() {
 uint lane_query() { return wave_query() + gl_SubgroupInvocationID % MATRIX_SIDE; }
 uint lane_key() { return gl_SubgroupInvocationID / MATRIX_SIDE * LANE_KEYS; }
 
+vec4 lane_scores(uint i) {
+    return uintBitsToFloat(scores[lane_query() * SCORE_PITCH + lane_key() / 4u + i]);
+}
+
 /* Turns the lane's scores into shares. It keeps only its own part of the total. */
 softmax_state weigh_block(softmax_state state, uint age, float slope) {
     uint query = lane_query();
     float found[LANE_KEYS], top = state.top;
     EACH (i, LANE_KEYS / 4u) {
-        vec4 four = scores[query * SCORE_PITCH + lane_key() / 4u + i];
+        vec4 four = lane_scores(i);
         EACH (j, 4u) {
             uint key = 4u * i + j;
             if (HAS_EXTRAS) four[j] = soft_capped(four[j], a.softcap) - slope * float(age - key);
@@ -139,7 +141,7 @@ softmax_state weigh_block(softmax_state state, uint age, float slope) {
         }
         shares[query * SHARE_PITCH + lane_key() / 8u + i] = as_halves(x);
     }
-    if (lane_key() == 0u) factors[query / 4u][query % 4u] = shrink;
+    if (lane_key() == 0u) factors[query / 4u][query % 4u] = floatBitsToUint(shrink);
     return softmax_state(top, total);
 }
 
@@ -153,7 +155,7 @@ void add_block() {
                     BY_ROWS);
     }
     EACH (j, VALUE_STEPS) {
-        sums[j] = sums[j] * shrink;
+        EACH (i, uint(shrink.length())) sums[j][i] *= shrink[i];
         EACH (k, BLOCK_STEPS) {
             right_matrix values;
             coopMatLoad(values, block, VALUES_AT + k * MATRIX_SIDE * VALUE_PITCH + j * SIDE_CHUNKS,
@@ -180,7 +182,7 @@ void store_sums(softmax_state state) {
         subgroupBarrier();
         if (query >= tile.count * heads) continue;
         EACH (i, LANE_KEYS / 4u) {
-            vec4 four = scores[query * SCORE_PITCH + lane_key() / 4u + i] * factor;
+            vec4 four = lane_scores(i) * factor;
             uint column = part * BLOCK_KEYS + lane_key() + 4u * i;
             if (!HAS_EXTRAS) STORE_FLOAT4(result, column / 4u, four);
             if (HAS_EXTRAS)
@@ -190,7 +192,7 @@ void store_sums(softmax_state state) {
 }
 
 void main() {
-    a = whole(all_arguments).at;
+    a = ALL_ARGUMENTS;
     tile = find_tile(a.step, a.tokens, a.spans, a.max_spans, a.tile_tokens);
     if (tile.count == 0u) return;
     uint sharing = a.heads / a.kv_heads, runs = divide_up(sharing, a.tile_heads);

@@ -15,9 +15,7 @@
 #include "gpu/attend_common.h"
 #include "gpu/rope_store.h"
 
-layout(buffer_reference, scalar, buffer_reference_align = 16) restrict readonly buffer whole {
-    token_arguments at;
-};
+DECLARE_ARGUMENTS(token_arguments);
 layout(buffer_reference, scalar, buffer_reference_align = 4) coherent buffer handed_over {
     float at;
 };
@@ -75,7 +73,7 @@ void read_fresh(rope_store_arguments store) {
 }
 
 void rotate_and_store(bool is_storing) {
-    rope_store_arguments store = whole(all_arguments).at.store;
+    rope_store_arguments store = ALL_ARGUMENTS.store;
     uint pairs = store.rope_width / 2u, cell = LOAD_UINT(a.tokens, TOKEN_CELLS + a.pool);
     float frequency =
         LOAD_FLOAT(pairs > 0u ? store.frequencies : store.q, THREAD < pairs ? THREAD : 0u);
@@ -229,7 +227,7 @@ bool is_last_of(uint splits) {
                 column == 0u ? states[h].top : states[h].total;
         }
     }
-    uint counter = GROUP_X * gl_NumWorkGroups.y + GROUP_Y;
+    uint counter = GROUP_X * a.kv_heads * a.runs + GROUP_Y;
     memoryBarrierBuffer();
     barrier();
     if (THREAD == 0u) {
@@ -278,7 +276,7 @@ void main() {
     uint span = ROTATES ? 0u : LOAD_UINT(a.tokens, GROUP_X * TOKEN_WORDS + TOKEN_SPAN);
     uint pages = LOAD_UINT(a.spans, span * SPAN_WORDS + SPAN_PAGES + a.pool);
     position = LOAD_UINT(a.tokens, GROUP_X * TOKEN_WORDS + TOKEN_POSITION);
-    attend = whole(all_arguments).at.attend;
+    attend = ALL_ARGUMENTS.attend;
     team = THREAD / TEAM;
     lane = THREAD % TEAM;
     first_head = GROUP_Y * HEADS;

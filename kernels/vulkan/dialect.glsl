@@ -71,27 +71,31 @@ ARRAY_TYPE(float4_cell, vec4, 16);
 #define STORE_FLOAT4(base, i, value) (LOAD_FLOAT4(base, i) = (value))
 #define STORE_UINT4(base, i, value) (LOAD_UINT4(base, i) = (value))
 
-/* A kernel of our own may have defined PUSHED, a structure that then arrives as `a`. */
-#ifdef KERNEL
-#define FIRST_GROUP first_group
-#else
-#define FIRST_GROUP uvec3(0u)
+#ifndef KERNEL
 #include "arguments.h"
 #endif
 
+/* A kernel may have defined PUSHED, the type that its arguments start with. That part arrives as
+ * `a`, with no wait for memory. */
 layout(push_constant, scalar) uniform push_constants {
-    address all_arguments, grids;
+    address tables;
+    uint arguments_at;
+    uvec3 first_group;
 #ifdef PUSHED
     PUSHED a;
-#else
-    uvec3 first_group;
 #endif
 };
 
-#define THREAD gl_LocalInvocationID.x
-#define GROUP_X (gl_WorkGroupID.x + FIRST_GROUP.x)
-#define GROUP_Y (gl_WorkGroupID.y + FIRST_GROUP.y)
-#define GROUP_Z (gl_WorkGroupID.z + FIRST_GROUP.z)
+#define DECLARE_ARGUMENTS(type)                                                   \
+    layout(buffer_reference, scalar, buffer_reference_align = 16) restrict readonly \
+        buffer argument_cell { type at; }
+#define ALL_ARGUMENTS argument_cell(tables + arguments_at).at
+
+/* Vulkan does not say which gl_LocalInvocationIDs share a subgroup. */
+#define THREAD (gl_SubgroupID * gl_SubgroupSize + gl_SubgroupInvocationID)
+#define GROUP_X (gl_WorkGroupID.x + first_group.x)
+#define GROUP_Y (gl_WorkGroupID.y + first_group.y)
+#define GROUP_Z (gl_WorkGroupID.z + first_group.z)
 #define SHARED(type, name, count) shared type name[count]
 #define SHARED_ADD(element, value) atomicAdd(element, value)
 #define BARRIER() barrier()
@@ -105,7 +109,7 @@ GRIDS(PLACE_GRID)
 #define INGOT_KERNELS_GRIDS_IQ2_H
 #define INGOT_KERNELS_GRIDS_IQ3_H
 #define UNPACKER
-#define LOOKUP(name, index) LOAD_UINT(grids, name##_at + (index))
+#define LOOKUP(name, index) LOAD_UINT(tables, name##_at + (index))
 #define LOAD_HALF(block, offset) HALF_FROM_BITS(LOAD_U16(block, offset))
 
 /* span.glsl keeps its blocks in registers instead. */

@@ -60,7 +60,7 @@ void hold(uint place, vec4 x[4]) {
 
 address source_of(uint entry) {
     if (MODE == BY_HEAD)
-        return floats_on(row_at(a.source, entry, a.source_stride), GROUP_Z * a.head_stride);
+        return floats_on(row_at(a.source, entry, a.source_stride), GROUP_Z * a.depth_stride);
     return row_at(a.source, MODE == BY_TOKEN ? entry : result_row_of(entry) / a.used,
                   a.source_stride);
 }
@@ -85,8 +85,8 @@ float hold_chunk(uint first_entry, uint entries, uint first, uint count) {
         uint index = first * SPAN_PIECES + place - entry * pieces;
         address source = source_of(first_entry + entry);
         if (MODE == BY_TOKEN) {
-            source = floats_on(source, index / (a.spans * SPAN_PIECES) * a.columns);
-            index %= a.spans * SPAN_PIECES;
+            source = floats_on(source, index / (row_spans() * SPAN_PIECES) * a.columns);
+            index %= row_spans() * SPAN_PIECES;
         }
         vec4 x[4] = load_input(source, index);
         if (has_flag(PRODUCT_NORMED)) {
@@ -135,19 +135,19 @@ float dot_span(uint place) {
 }
 
 uint chosen_expert(uint token, uint rank) {
-    return uint(LOAD_FLOAT(a.choices, token * a.choice_stride + rank));
+    return uint(LOAD_FLOAT(a.choices, token * a.depth_stride + rank));
 }
 
 float share_of(uint rank) {
-    return LOAD_FLOAT(a.choices, GROUP_Z * a.choice_stride + a.used + rank);
+    return LOAD_FLOAT(a.choices, GROUP_Z * a.depth_stride + a.used + rank);
 }
 
 /* Loads the slot's span `index`, and returns what its sum is to be multiplied by. */
 float fetch(uint matrix, uint slot, uint index) {
     float weight = 1.0;
     if (MODE == BY_TOKEN) {
-        uint rank = index / a.spans;
-        index %= a.spans;
+        uint rank = index / row_spans();
+        index %= row_spans();
         matrix = chosen_expert(GROUP_Z, rank);
         weight = share_of(rank) * expert_scale(0u, matrix);
     }
@@ -166,7 +166,7 @@ float wave_sum(float x, uint lowest_mask) {
 void sum_rows(uint matrix, uint first_entry, uint entries) {
     uint slots = 1u << a.row_shift, lanes = THREADS >> a.row_shift;
     uint slot = GROUP_Y * slots + (THREAD & (slots - 1u)), index = THREAD >> a.row_shift;
-    uint spans = MODE == BY_TOKEN ? a.used * a.spans : a.spans;
+    uint spans = MODE == BY_TOKEN ? a.used * row_spans() : row_spans();
     float weight = fetch(matrix, slot, min(index, spans - 1u)), total = 0.0, squares = 0.0;
     for (uint t = 0u; !IS_SINGLE && t < entries; t++) partial_sums[t * THREADS + THREAD] = 0.0;
 
@@ -251,7 +251,7 @@ void main() {
         return;
     }
     uint count = entry_count();
-    for (uint first = GROUP_X * TOKENS; first < count; first += gl_NumWorkGroups.x * TOKENS) {
+    for (uint first = GROUP_X * TOKENS; first < count; first += EXTRAS.token_groups * TOKENS) {
         multiply(GROUP_Z, first, min(TOKENS, count - first));
         barrier();
     }

@@ -76,13 +76,13 @@ void multiply_step(uint start) {
 }
 
 uint source_row_of(uint result_row) {
-    if (MODE == BY_HEAD) return result_row * gl_NumWorkGroups.z + GROUP_Z;
+    if (MODE == BY_HEAD) return result_row * a.used + GROUP_Z;
     return MODE == BY_EXPERT ? result_row / a.used : result_row;
 }
 
 void sum_tile(uint matrix) {
-    uint first = MODE == BY_SPLIT ? GROUP_Z * a.spans / a.used : 0u;
-    uint end = MODE == BY_SPLIT ? (GROUP_Z + 1u) * a.spans / a.used : a.spans;
+    uint first = MODE == BY_SPLIT ? GROUP_Z * row_spans() / a.used : 0u;
+    uint end = MODE == BY_SPLIT ? (GROUP_Z + 1u) * row_spans() / a.used : row_spans();
     uint slot = GROUP_Y * THREADS + THREAD, first_span = first_span_of(matrix, slot);
     const uint SPAN_STEPS = SPAN_WEIGHTS / TILE_DEPTH;
 
@@ -150,7 +150,7 @@ void write_sums(uint matrix, uint start, uint first_token, uint entries) {
 
 void main() {
     uint count = entry_count(), matrix = MODE == BY_SPLIT ? 0u : GROUP_Z;
-    for (uint first = GROUP_X * TOKENS; first < count; first += gl_NumWorkGroups.x * TOKENS) {
+    for (uint first = GROUP_X * TOKENS; first < count; first += EXTRAS.token_groups * TOKENS) {
         /* Tokens past the last repeat it. */
         for (uint token = THREAD; token < TOKENS; token += THREADS) {
             result_rows[token] = result_row_of(min(first + token, count - 1u));

@@ -4,15 +4,12 @@
 #include "dialect.glsl"
 #include "kernel.h"
 
-layout(buffer_reference, scalar,
-       buffer_reference_align = 16) restrict readonly buffer argument_cell {
-    ARGUMENTS at;
-};
+DECLARE_ARGUMENTS(ARGUMENTS);
 
 void main() {
 #ifdef TYPED
-    KERNEL(TYPE, argument_cell(all_arguments).at);
+    KERNEL(TYPE, ALL_ARGUMENTS);
 #else
-    KERNEL(argument_cell(all_arguments).at);
+    KERNEL(ALL_ARGUMENTS);
 #endif
 }

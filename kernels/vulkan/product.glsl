@@ -3,15 +3,14 @@
 #include "span.glsl"
 #include "rows.glsl"
 
-layout(buffer_reference, scalar, buffer_reference_align = 16) restrict readonly buffer whole {
-    product_shape shape;
-    product_extras extras;
-};
-#define EXTRAS whole(all_arguments).extras
+DECLARE_ARGUMENTS(multiply_arguments);
+#define EXTRAS ALL_ARGUMENTS.extras
 
 const uint MODE = VARIANT & PRODUCT_MODE, ACT = (VARIANT >> PRODUCT_ACT_SHIFT) & 15u;
 const uint TOKENS = VARIANT == 0u ? 16u : (VARIANT >> PRODUCT_TOKENS_SHIFT) & 255u;
 const bool IS_GATED = (VARIANT & PRODUCT_GATED) != 0u;
+
+uint row_spans() { return divide_up(a.columns, SPAN_WEIGHTS); }
 
 /* A group's slots are rows of weights. If gated, a strip of the first matrix and the same strip of
  * the second take turns. */
@@ -26,19 +25,19 @@ uint slot_of_row(uint row) {
 /* Slots past the last row repeat its strip. */
 uint first_span_of(uint matrix, uint slot) {
     uint strips = divide_up(a.rows, STRIP_ROWS);
-    return (matrix * strips + min(row_of_slot(slot) / STRIP_ROWS, strips - 1u)) * a.spans;
+    return (matrix * strips + min(row_of_slot(slot) / STRIP_ROWS, strips - 1u)) * row_spans();
 }
 
 address matrices_of(uint slot) { return part_of_slot(slot) == 0u ? a.matrices[0] : a.matrices[1]; }
 
 /* A group's entries are tokens or, BY_EXPERT, the pairs of its list. */
 uint entry_count() {
-    return MODE == BY_EXPERT ? LOAD_UINT(a.choices, GROUP_Z * a.choice_stride)
+    return MODE == BY_EXPERT ? LOAD_UINT(a.choices, GROUP_Z * a.depth_stride)
                              : LOAD_UINT(a.row_count, 0u);
 }
 
 uint result_row_of(uint entry) {
-    return MODE == BY_EXPERT ? LOAD_UINT(a.choices, GROUP_Z * a.choice_stride + 1u + entry) : entry;
+    return MODE == BY_EXPERT ? LOAD_UINT(a.choices, GROUP_Z * a.depth_stride + 1u + entry) : entry;
 }
 
 address result_at(address base, uint result_row) {
