@@ -10,7 +10,7 @@
 #include "ref/host.h"
 
 enum { HUGE_PAGE = 2 << 20, SMALL_START = 256 << 10 };
-enum { PROBE_BYTES = 512 << 20, PROBE_PIECE = 4 << 20, PROBE_ROUNDS = 6 };
+enum { PROBE_BYTES = 512 << 20, PROBE_PIECE = 4 << 20, PROBE_ROUNDS = 9 };
 
 static int list_devices(ingot_device_info *devices, int capacity) {
     ingot_error error;
@@ -81,7 +81,7 @@ static bool accepts(const device *self, const op *node) {
 typedef struct {
     const cpu_kernels *kernels;
     uint8_t *bytes;
-    int ahead;
+    int streams, ahead;
 } probe;
 
 static void fill_piece(void *context, size_t piece, int thread) {
@@ -92,7 +92,8 @@ static void fill_piece(void *context, size_t piece, int thread) {
 static void read_piece(void *context, size_t piece, int thread) {
     (void)thread;
     const probe *job = context;
-    job->kernels->stream(job->bytes + piece * PROBE_PIECE, PROBE_PIECE, job->ahead);
+    job->kernels->stream(job->bytes + piece * PROBE_PIECE, PROBE_PIECE / job->streams, job->streams,
+                         job->ahead);
 }
 
 static double seconds(void) {
@@ -105,13 +106,13 @@ static bool measure_bandwidth(device *self, double *bytes_per_second, ingot_erro
     const cpu_device *cpu = (cpu_device *)self;
     device_buffer *buffer = cpu_allocate(self, PROBE_BYTES, error);
     if (!buffer) return false;
-    probe job = {cpu->kernels, buffer->host, 0};
+    probe job = {cpu->kernels, buffer->host, 1, 0};
     threads_for_each(cpu->pool, PROBE_BYTES / PROBE_PIECE, fill_piece, &job);
     *bytes_per_second = 0;
     for (int round = 0; round < PROBE_ROUNDS; round++) {
-        /* Processors differ in how much prefetching suits them, so the limit is the best of
-         * several. */
-        job.ahead = (const int[]){0, 1024, 4096}[round % 3];
+        /* Processors differ in what suits them, so the limit is the best of several ways. */
+        job.streams = (const int[]){1, 4, 8}[round / 3];
+        job.ahead = (const int[]){0, 1024, 4096}[round % 3] / job.streams;
         const double start = seconds();
         threads_for_each(cpu->pool, PROBE_BYTES / PROBE_PIECE, read_piece, &job);
         *bytes_per_second = fmax(*bytes_per_second, PROBE_BYTES / (seconds() - start));

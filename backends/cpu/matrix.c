@@ -34,6 +34,16 @@ static pack_source panel_source(const cpu_kernels *kernels, const weight *source
                          .columns = source->columns};
 }
 
+static size_t all_panels(const cpu_matrix *matrix) {
+    return (size_t)matrix->panels * matrix->source.count;
+}
+
+static panel_place packed_panel(const cpu_kernels *kernels, const cpu_matrix *matrix,
+                                size_t index) {
+    return place_panel(kernels, &matrix->format, matrix->source.columns, matrix->packed,
+                       all_panels(matrix), index);
+}
+
 static const uint8_t *end_of(const weight *source) {
     return source->data + (source->count - 1) * source->stride + source->rows * source->row_bytes;
 }
@@ -67,15 +77,14 @@ static void pack_batch(void *context, size_t batch, int thread) {
     (void)thread;
     const packing *job = context;
     const cpu_matrix *matrix = job->matrix;
-    const size_t first = batch * job->batch_panels,
-                 all = (size_t)matrix->panels * matrix->source.count;
+    const size_t first = batch * job->batch_panels, all = all_panels(matrix);
     const uint8_t *start = NULL, *end = NULL;
     for (size_t index = first; index < MIN_OF(all, first + job->batch_panels); index++) {
         const pack_source source =
             panel_source(job->kernels, &matrix->source, (int)(index / matrix->panels),
                          (int)(index % matrix->panels));
         pack_panel(job->kernels, &matrix->format, &source,
-                   matrix->packed + index * matrix->panel_bytes);
+                   packed_panel(job->kernels, matrix, index));
         if (!start) start = source.data;
         end = source.data + source.rows * source.row_bytes;
     }
@@ -84,7 +93,7 @@ static void pack_batch(void *context, size_t batch, int thread) {
 
 void matrix_settle(cpu_device *cpu, cpu_matrix *matrix) {
     if (matrix->state != MATRIX_DEFERRED) return;
-    const size_t panels = (size_t)matrix->panels * matrix->source.count;
+    const size_t panels = all_panels(matrix);
     const size_t share = DIVIDE_UP(panels, (size_t)threads_count(cpu->pool));
     packing job = {cpu->kernels, matrix,
                    MIN_OF(share, DIVIDE_UP(BATCH_BYTES, matrix->panel_bytes))};
@@ -93,13 +102,15 @@ void matrix_settle(cpu_device *cpu, cpu_matrix *matrix) {
     drop_around(cpu, &matrix->source);
 }
 
-static size_t packed_bytes(const cpu_matrix *matrix) {
-    return ROUND_UP(matrix->panel_bytes * matrix->panels * matrix->source.count, 128);
+static size_t packed_bytes(const cpu_device *cpu, const cpu_matrix *matrix) {
+    return ROUND_UP(
+        place_bytes(cpu->kernels, &matrix->format, matrix->source.columns, all_panels(matrix)),
+        128);
 }
 
 /* Slabs grow with the model, which bounds both their number and the address space left unused. */
 static bool take_memory(cpu_device *cpu, cpu_matrix *matrix, ingot_error *error) {
-    const size_t bytes = packed_bytes(matrix);
+    const size_t bytes = packed_bytes(cpu, matrix);
     if (!cpu->slab || bytes > cpu->slab->buffer->size - cpu->slab->used) {
         const size_t size = MAX_OF(SMALLEST_SLAB, MIN_OF(LARGEST_SLAB, cpu->packed_bytes));
         matrix_slab *slab = memory_new(1, sizeof *slab, error);
@@ -129,9 +140,9 @@ cpu_matrix *matrix_load(cpu_device *cpu, const weight *source, ingot_error *erro
     *matrix = (cpu_matrix){.source = *source,
                            .format = format,
                            .panels = DIVIDE_UP(source->rows, cpu->kernels->panel_rows),
-                           .panel_bytes = pack_panel_bytes(cpu->kernels, &format, source->columns),
+                           .panel_bytes = place_bytes(cpu->kernels, &format, source->columns, 1),
                            .state = MATRIX_UNPACKED};
-    const size_t bytes = packed_bytes(matrix);
+    const size_t bytes = packed_bytes(cpu, matrix);
     const uint64_t room = cpu->base.info.free_bytes - cpu->base.info.free_bytes / 16;
     if (room && cpu->packed_bytes + bytes > room) return matrix;
 
@@ -155,7 +166,7 @@ void matrix_free(cpu_device *cpu, cpu_matrix *matrix) {
         cpu_matrix **link = &cpu->matrices;
         while (*link != matrix) link = &(*link)->earlier;
         *link = matrix->earlier;
-        cpu->packed_bytes -= packed_bytes(matrix);
+        cpu->packed_bytes -= packed_bytes(cpu, matrix);
     }
     if (slab && --slab->matrices == 0) {
         if (cpu->slab == slab) cpu->slab = NULL;
@@ -165,13 +176,12 @@ void matrix_free(cpu_device *cpu, cpu_matrix *matrix) {
     free(matrix);
 }
 
-const uint8_t *matrix_panel(const cpu_kernels *kernels, const cpu_matrix *matrix, int stack,
-                            int panel, uint8_t *spare) {
-    if (matrix->state == MATRIX_PACKED) {
-        const size_t index = (size_t)stack * matrix->panels + panel;
-        return matrix->packed + index * matrix->panel_bytes;
-    }
+panel_place matrix_panel(const cpu_kernels *kernels, const cpu_matrix *matrix, int stack, int panel,
+                         uint8_t *spare) {
+    if (matrix->state == MATRIX_PACKED)
+        return packed_panel(kernels, matrix, (size_t)stack * matrix->panels + panel);
     const pack_source source = panel_source(kernels, &matrix->source, stack, panel);
-    pack_panel(kernels, &matrix->format, &source, spare);
-    return spare;
+    const panel_place place = place_panel(kernels, &matrix->format, source.columns, spare, 1, 0);
+    pack_panel(kernels, &matrix->format, &source, place);
+    return place;
 }

@@ -31,7 +31,7 @@ void matrix_map_vector(const cpu_device *cpu, const weight *vector);
 void matrix_settle(cpu_device *cpu, cpu_matrix *matrix);
 
 /* A panel of stacked matrix `stack`: in place, or else packed now into `spare`. */
-const uint8_t *matrix_panel(const cpu_kernels *kernels, const cpu_matrix *matrix, int stack,
-                            int panel, uint8_t *spare);
+panel_place matrix_panel(const cpu_kernels *kernels, const cpu_matrix *matrix, int stack, int panel,
+                         uint8_t *spare);
 
 #endif

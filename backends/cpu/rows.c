@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "cpu/matrix.h"
+#include "cpu/place.h"
 
 enum { PICK_PIECE = 4096, PICK_RUN = 128 }; /* logits */
 
@@ -11,9 +12,9 @@ static void read_embedding(const cpu_worker *worker, const weight *table, int id
     const cpu_matrix *copy =
         worker->tied && worker->tied->data == table->data ? worker->tied->resident : NULL;
     if (copy && copy->state == MATRIX_PACKED && copy->format.coding != CODE_SHORT)
-        kernels->read_row(&copy->format,
-                          matrix_panel(kernels, copy, 0, id / kernels->panel_rows, NULL),
-                          table->columns, id % kernels->panel_rows, out);
+        place_read_row(kernels, &copy->format,
+                       matrix_panel(kernels, copy, 0, id / kernels->panel_rows, NULL),
+                       table->columns, id % kernels->panel_rows, out);
     else
         ref_weight_row(table, 0, id, out);
 }

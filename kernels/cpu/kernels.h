@@ -32,6 +32,7 @@ typedef struct {
     bool accumulate;
     ptrdiff_t ahead;                       /* from each weight to one worth fetching now */
     const float *row_scales, *lane_scales; /* for SHORT_PAIRS; the second is optional */
+    size_t stream_bytes;                   /* of a split panel */
 } float_product;
 
 /* Turns a panel's sums into sums × row scale × scale + bias. */
@@ -57,7 +58,7 @@ typedef struct {
 /* sums[row][r] = the panel's row r · the input's row, leaving out the input row's scale. */
 typedef struct {
     const panel_format *format;
-    const uint8_t *panel;
+    panel_place panel;
     int columns;
     const uint8_t *input;
     size_t input_stride; /* bytes from one chunk of a row to its next */
@@ -113,6 +114,7 @@ typedef struct {
     int panel_rows;
     bool signed_levels;  /* levels that would pass 127 are stored signed, with no offset */
     bool pairs_products; /* see common/paired.h */
+    bool splits_panels;  /* see panel.h */
 
     /* Rounds a row to input for `format`, and returns its scale. `values` has zeros up to a
      * multiple of ROUNDING_SLACK. `lost`, which may be `values` or NULL, gets what rounding to
@@ -131,8 +133,9 @@ typedef struct {
                         uint8_t *chunk);
     void (*pack_halves)(const panel_format *format, const uint8_t *rows, size_t row_bytes,
                         int columns, uint8_t *chunk);
-    /* One row of a panel, exactly as the file's row decodes. Not for CODE_SHORT. */
-    void (*read_row)(const panel_format *format, const uint8_t *panel, int columns, int row,
+    /* One row of a chunk that is not split, exactly as the file's row decodes. Not for CODE_SHORT.
+     */
+    void (*read_row)(const panel_format *format, const uint8_t *chunk, int columns, int row,
                      float *out);
     /* From F32, F16, Q8_0 or Q4_0. */
     void (*decode)(ingot_type type, const uint8_t *blocks, float *out, int count);
@@ -164,8 +167,9 @@ typedef struct {
     void (*scan)(const column_step *step);
     void (*convolve)(const column_step *step);
 
-    /* Reads whole cache lines for measuring bandwidth, and fetches `ahead` unless that is 0. */
-    uint32_t (*stream)(const uint8_t *bytes, size_t size, int ahead);
+    /* For measuring bandwidth: reads from `count` runs of `size` bytes by turns, in whole cache
+     * lines, and fetches `ahead` unless that is 0. The runs are consecutive. */
+    uint32_t (*stream)(const uint8_t *bytes, size_t size, int count, int ahead);
 } cpu_kernels;
 
 /* The sets in this build, weakest first, and NULL after the last. */

@@ -103,9 +103,9 @@ bool pack_is_cheap(ingot_type type) {
 }
 
 static panel_format float_format(const cpu_kernels *kernels, ingot_type type, bool is_exact) {
-    if (type == INGOT_F32) return (panel_format){.floats = FLOAT_32};
+    if (type == INGOT_F32) return (panel_format){.floats = FLOAT_32, .bits = 32};
     const float_kind narrow = type == INGOT_BF16 ? FLOAT_BRAIN : FLOAT_16;
-    if (is_exact || !kernels->shorts) return (panel_format){.floats = narrow};
+    if (is_exact || !kernels->shorts) return (panel_format){.floats = narrow, .bits = 16};
     return (panel_format){.coding = CODE_SHORT,
                           .floats = narrow,
                           .bits = 16,
@@ -133,22 +133,19 @@ bool pack_format(const cpu_kernels *kernels, ingot_type type, bool is_exact, pan
     format->has_table = codings[known->coding].level_bits > format->bits;
     format->code_bias = format->has_table ? known->code_bias : format->offset;
     format->code_shift = known->code_shift;
-    for (int code = 0; code < 16; code++)
+    for (int code = 0; code < 16; code++) {
         format->table[code] = known->values[code] + format->offset;
+        format->nibble_tables[0][code] = format->table[code] & 15;
+        format->nibble_tables[1][code] = format->table[code] >> 4;
+    }
     const int level_bits = codings[known->coding].level_bits;
     const bool is_paired = kernels->pairs_products && can_pair(format->group, level_bits);
     format->input_limit = is_paired ? 128 - (1 << level_bits) / 2 : 127;
     return true;
 }
 
-size_t pack_panel_bytes(const cpu_kernels *kernels, const panel_format *format, int columns) {
-    return (columns / CHUNK_COLUMNS * chunk_bytes(format, CHUNK_COLUMNS) +
-            (columns % CHUNK_COLUMNS ? chunk_bytes(format, columns % CHUNK_COLUMNS) : 0)) *
-           kernels->panel_rows;
-}
-
 static void pack_block_panel(const cpu_kernels *kernels, const panel_format *format,
-                             const pack_source *source, uint8_t *panel) {
+                             const pack_source *source, panel_place panel) {
     const int weights = block_types[source->type].weights, bytes = block_types[source->type].bytes;
     const int step = CHUNK_COLUMNS / weights * bytes;
     unpacked_row rows[MAX_PANEL_ROWS] = {0};
@@ -164,8 +161,9 @@ static void pack_block_panel(const cpu_kernels *kernels, const panel_format *for
             for (int at = 0; at < step; at += LINE_BYTES) __builtin_prefetch((void *)(later + at));
             block_types[source->type].unpack(from, columns, &rows[row]);
         }
-        kernels->pack_blocks(format, rows, columns, panel);
-        panel += chunk_bytes(format, columns) * kernels->panel_rows;
+        chunk_room room;
+        kernels->pack_blocks(format, rows, columns, place_whole(&panel, &room));
+        place_write(kernels, format, columns, &room, &panel);
     }
 }
 
@@ -181,17 +179,16 @@ static void copy_halves(const pack_source *source, int first, int columns,
     }
 }
 
-static void pack_half_panel(const cpu_kernels *kernels, const panel_format *format,
-                            const pack_source *source, uint8_t *panel) {
-    for (int first = 0; first < source->columns; first += CHUNK_COLUMNS) {
-        const int columns = MIN_OF(CHUNK_COLUMNS, source->columns - first);
-        uint8_t *chunk = panel + pack_panel_bytes(kernels, format, first);
-        if (source->type != INGOT_F8_E4M3 && source->rows == kernels->panel_rows &&
-            columns % BLOCK_COLUMNS == 0) {
-            kernels->pack_halves(format, source->data + 2 * first, source->row_bytes, columns,
-                                 chunk);
-            continue;
-        }
+static void pack_float_chunk(const cpu_kernels *kernels, const panel_format *format,
+                             const pack_source *source, int first, int columns, uint8_t *chunk) {
+    const bool is_whole = source->rows == kernels->panel_rows && columns % BLOCK_COLUMNS == 0;
+    if (!is_whole) memset(chunk, 0, chunk_bytes(format, columns) * kernels->panel_rows);
+    if (source->type == INGOT_F32) {
+        kernels->transpose(source->data + sizeof(float) * first, source->row_bytes, source->rows,
+                           columns, chunk, sizeof(float) * kernels->panel_rows);
+    } else if (source->type != INGOT_F8_E4M3 && is_whole) {
+        kernels->pack_halves(format, source->data + 2 * first, source->row_bytes, columns, chunk);
+    } else {
         uint16_t rows[MAX_PANEL_ROWS][CHUNK_COLUMNS];
         copy_halves(source, first, columns, rows);
         kernels->pack_halves(format, (const uint8_t *)rows, sizeof rows[0], columns, chunk);
@@ -199,15 +196,15 @@ static void pack_half_panel(const cpu_kernels *kernels, const panel_format *form
 }
 
 void pack_panel(const cpu_kernels *kernels, const panel_format *format, const pack_source *source,
-                uint8_t *panel) {
+                panel_place panel) {
     if (format->coding > CODE_SHORT) {
         pack_block_panel(kernels, format, source, panel);
-    } else if (format->floats != FLOAT_32) {
-        pack_half_panel(kernels, format, source, panel);
-    } else {
-        if (source->rows < kernels->panel_rows)
-            memset(panel, 0, pack_panel_bytes(kernels, format, source->columns));
-        kernels->transpose(source->data, source->row_bytes, source->rows, source->columns, panel,
-                           sizeof(float) * kernels->panel_rows);
+        return;
+    }
+    for (int first = 0; first < source->columns; first += CHUNK_COLUMNS) {
+        const int columns = MIN_OF(CHUNK_COLUMNS, source->columns - first);
+        chunk_room room;
+        pack_float_chunk(kernels, format, source, first, columns, place_whole(&panel, &room));
+        place_write(kernels, format, columns, &room, &panel);
     }
 }

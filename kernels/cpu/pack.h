@@ -2,13 +2,11 @@
 #ifndef INGOT_KERNELS_CPU_PACK_H
 #define INGOT_KERNELS_CPU_PACK_H
 
-#include "cpu/kernels.h"
+#include "cpu/place.h"
 
 /* False for a type that has no panels. Floats narrower than F32 become shorts where those are
  * faster, unless `is_exact`. */
 bool pack_format(const cpu_kernels *kernels, ingot_type type, bool is_exact, panel_format *format);
-
-size_t pack_panel_bytes(const cpu_kernels *kernels, const panel_format *format, int columns);
 
 /* Whether packing costs little more than reading the bytes. */
 bool pack_is_cheap(ingot_type type);
@@ -21,6 +19,6 @@ typedef struct {
 } pack_source;
 
 void pack_panel(const cpu_kernels *kernels, const panel_format *format, const pack_source *source,
-                uint8_t *panel);
+                panel_place panel);
 
 #endif

@@ -5,7 +5,7 @@
  *
  * A chunk of floats holds its columns in order, each with the panel's rows side by side.
  * A chunk of shorts holds a BF16 scale for each row, and then pairs of 16-bit integers in the same
- * way, with zeros up to a multiple of 32 columns.
+ * way. Both have room for a multiple of 32 columns, which shorts fill with zeros.
  * A chunk of a block type holds, again with rows side by side in each item:
  *
  *   units, one for every `unit_span` columns; as many units for the minimums, if it has them
@@ -14,7 +14,11 @@
  *
  * A plane has four bytes for each row. A word is four codes, or four fields, one in each byte.
  * Eight words take `bits` planes; common/chunk.h says which bits go where.
- * For i8mm, each pair of words of codes is zipped, so that a row has eight bytes together. */
+ * For i8mm, each pair of words of codes is zipped, so that a row has eight bytes together.
+ *
+ * A core reads memory faster from several places at once than from one. So some sets split their
+ * panels: the planes of a matrix are dealt out to a few long streams, and the chunks' heads, which
+ * are all that comes before the codes, make one more. */
 #ifndef INGOT_KERNELS_CPU_PANEL_H
 #define INGOT_KERNELS_CPU_PANEL_H
 
@@ -68,8 +72,8 @@ typedef struct {
     int unit_span, field_bits, field_bias;
     bool has_mins, has_table;
     int offset;
-    uint8_t table[16];
-    int bits, group;           /* the coding's; 0 for CODE_FLOAT */
+    uint8_t table[16], nibble_tables[2][16]; /* the second has its low and high nibbles */
+    int bits, group;                         /* the coding's; CODE_FLOAT has no group */
     int code_bias, code_shift; /* a code is (the unpacked value + code_bias) >> code_shift */
     int input_limit;           /* of its integers, and of the weights of CODE_SHORT */
 } panel_format;
@@ -98,10 +102,20 @@ static inline size_t chunk_head_bytes(const panel_format *format, int columns) {
 }
 
 static inline size_t chunk_bytes(const panel_format *format, int columns) {
-    if (format->coding == CODE_FLOAT) return (size_t)columns * float_kind_bytes(format->floats);
     const int padded = ROUND_UP(columns, BLOCK_COLUMNS);
     return chunk_head_bytes(format, columns) + (size_t)(padded * format->bits / 8);
 }
+
+/* Where a panel, or what is left of it, lies. Unless it is split, `head` has all of it. */
+typedef struct {
+    uint8_t *head;
+    uint8_t *codes;      /* in the first stream */
+    size_t stream_bytes; /* from one stream to the next, or 0 if it is not split */
+} panel_place;
+
+/* Planes of codes of `bits` bits go to each of the streams in turn, this many at a time. */
+static inline int planes_in_turn(int bits) { return bits < 6 ? 1 : 2; }
+static inline int stream_count(int bits) { return MIN_OF(bits, 8) / planes_in_turn(bits); }
 
 /* Input is stored a chunk at a time: chunk 0 of every row, then chunk 1. For block types a row's
  * chunk is 256 signed bytes and a term for each group. A value is its byte × the row's scale × a

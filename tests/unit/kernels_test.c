@@ -14,7 +14,7 @@
 #include "base/memory.h"
 #include "cpu/pack.h"
 
-enum { MOST_COLUMNS = 2048, MOST_ROWS = 264, LONGEST_ROW = 203 };
+enum { MOST_COLUMNS = 2048, MOST_ROWS = 264, LONGEST_ROW = 203, STORED_PANELS = 3 };
 
 typedef enum { RANDOM, SATURATED, OUTLIERS, ZEROS, PATTERN_COUNT } pattern;
 
@@ -49,7 +49,8 @@ static struct {
     panel_format format;
     int columns, panel_rows, rows;
     uint8_t file[MAX_PANEL_ROWS * MOST_COLUMNS * 4];
-    _Alignas(64) uint8_t panel[MAX_PANEL_ROWS * MOST_COLUMNS * 4];
+    _Alignas(64) uint8_t memory[STORED_PANELS * MAX_PANEL_ROWS * MOST_COLUMNS * 4];
+    panel_place panel;
     _Alignas(64) uint8_t input[MOST_COLUMNS / CHUNK_COLUMNS * MOST_ROWS * FLOAT_STRIDE * 4];
     _Alignas(64) float sums[MOST_ROWS * MAX_PANEL_ROWS];
     float weights[MAX_PANEL_ROWS][MOST_COLUMNS], x[MOST_ROWS][MOST_COLUMNS], scales[MOST_ROWS];
@@ -72,6 +73,7 @@ static void draw_block(pattern kind, uint8_t *block, float *weights) {
 static void pack_weights(void) {
     const pack_source source = {job.type, job.file, ingot_type_bytes(job.type, job.columns),
                                 job.panel_rows, job.columns};
+    job.panel = place_panel(kernels, &job.format, job.columns, job.memory, STORED_PANELS, 1);
     pack_panel(kernels, &job.format, &source, job.panel);
 }
 
@@ -203,7 +205,7 @@ static void check_product(ingot_type type, pattern kind) {
     }
     for (int r = 0; r < job.panel_rows && job.format.coding != CODE_SHORT; r++) {
         float weights[MOST_COLUMNS];
-        kernels->read_row(&job.format, job.panel, job.columns, r, weights);
+        place_read_row(kernels, &job.format, job.panel, job.columns, r, weights);
         for (int i = 0; i < job.columns; i++)
             expect_near(weights[i], job.weights[r][i], 0, "a row read back");
     }
@@ -276,8 +278,14 @@ static void check_finish(activation act, float size) {
                                    .residual = residual,
                                    .out = out,
                                    .width = width};
-    kernels->multiply(&(panel_product){&(panel_format){0}, (const uint8_t *)up, 1,
-                                       (const uint8_t *)&(float){1}, 0, 1, sums, &finish});
+    kernels->multiply(&(panel_product){&(panel_format){0},
+                                       {(uint8_t *)up, (uint8_t *)up, 0},
+                                       1,
+                                       (const uint8_t *)&(float){1},
+                                       0,
+                                       1,
+                                       sums,
+                                       &finish});
     for (int i = 0; i < width; i++) {
         double factor = (double)up[i] + bias[i];
         if (act == ACT_CLAMPED_SWIGLU) factor = fmax(-7, fmin(7, factor)) + 1;
@@ -411,7 +419,7 @@ static void check_shorts(float size, bool is_flat) {
         if (are_values) kernels->shorts->round_shares(input[0], ROWS, lane_scales, row_scales);
         kernels->multiply_floats(&(float_product){
             SHORT_PAIRS, (uint8_t *)pairs, sizeof pairs[0], WIDTH / 2, input[0], ROWS, sums[0],
-            MAX_PANEL_ROWS, false, 0, row_scales, are_values ? NULL : lane_scales});
+            MAX_PANEL_ROWS, false, 0, row_scales, are_values ? NULL : lane_scales, 0});
         for (int cell = 0; cell < ROWS * kernels->panel_rows; cell++) {
             const int row = cell % ROWS, r = cell / ROWS;
             double sum = 0;

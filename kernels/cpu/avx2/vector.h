@@ -2,6 +2,8 @@
 #define LANES 8
 #define BLOCK_TILE_ROWS 4
 #define FLOAT_TILE_ROWS 6
+#define SPLITS_PANELS true
+#define STREAM_AHEAD 512
 
 #include "cpu/common/types.h"
 #include "cpu/common/x86.h"

@@ -53,11 +53,11 @@ INLINE void block_tile(coding_traits coding, int rows, const open_chunk *chunk,
                        const uint8_t *input, float *out) {
     const int tile_bytes = rows * (int)input_chunk_bytes(coding.group);
     const int input_share = tile_bytes / (CHUNK_COLUMNS / BLOCK_COLUMNS);
-    const int groups = BLOCK_COLUMNS / coding.group, block_bytes = coding.bits * PLANE_BYTES;
+    const int groups = BLOCK_COLUMNS / coding.group;
     floats totals[BLOCK_TILE_ROWS][PANEL_VECTORS];
     EACH_CELL(rows) totals[row][v] = load(out + row * PANEL_ROWS + v * LANES);
     for (int b = 0; b < chunk->blocks; b++) {
-        if (coding.streams) fetch_ahead(chunk->codes + b * block_bytes, block_bytes);
+        if (coding.streams) fetch_planes(coding, chunk, b);
         UNROLLED for (int at = 0; at < input_share; at += LINE_BYTES) {
             if (rows == BLOCK_TILE_ROWS && !coding.streams)
                 fetch(input + b * input_share, 2 * tile_bytes + at);
@@ -82,8 +82,9 @@ typedef struct {
     float *sums;
     int row, rows;
     const product_finish *finish; /* in the last chunk */
-    const uint8_t *next;          /* the next chunk's bytes */
-    size_t next_bytes;
+    panel_place next;             /* the next chunk */
+    size_t next_bytes;            /* in each of its streams */
+    int streams;
 } chunk_product;
 
 /* Finishing each tile at once lets its stores wait for memory while the next tile runs. */
@@ -122,6 +123,28 @@ INLINE void expand(coding_traits coding, const panel_format *format, open_chunk 
     chunk->codes = (const uint8_t *)chunk->expanded;
 }
 
+/* As `expand`, for a split chunk of shorts or of levels of eight bits. */
+INLINE void expand_wide(coding_traits coding, open_chunk *chunk) {
+    const int parts = EXPANDS_NIBBLES && !is_short(coding) ? 2 : 1;
+    for (int b = 0; b < chunk->blocks << is_short(coding); b++) {
+        EACH_CELL(BLOCK_WORDS) {
+            const words levels = is_short(coding) ? load_pairs(coding, chunk, b, row, v)
+                                                  : load_levels(coding, chunk, b, v, row);
+            chunk->expanded[b * parts * BLOCK_WORDS + row][v] =
+                parts == 2 ? levels & 0x0f0f0f0f : levels;
+            if (parts == 2)
+                chunk->expanded[(2 * b + 1) * BLOCK_WORDS + row][v] = levels >> 4 & 0x0f0f0f0f;
+        }
+    }
+    chunk->codes = (const uint8_t *)chunk->expanded;
+}
+
+INLINE void fetch_next(const chunk_product *job, size_t at) {
+    if (!SPLITS_PANELS) fetch_far(job->next.head, (ptrdiff_t)at);
+    for (int i = 0; SPLITS_PANELS && i < job->streams; i++)
+        fetch_far(job->next.codes, (ptrdiff_t)(at + i * job->next.stream_bytes));
+}
+
 /* All rows against expanded levels, fetching the next chunk a little at a time. */
 INLINE void expanded_tiles(int group, int level_bits, chunk_product *job) {
     const coding_traits coding = {
@@ -130,12 +153,10 @@ INLINE void expanded_tiles(int group, int level_bits, chunk_product *job) {
     const size_t share = job->next_bytes / DIVIDE_UP(job->rows, tile);
     size_t fetched = 0, due = 0;
     while (job->row + tile <= job->rows) {
-        for (due += share; fetched < due; fetched += LINE_BYTES)
-            fetch_far(job->next, (ptrdiff_t)fetched);
+        for (due += share; fetched < due; fetched += LINE_BYTES) fetch_next(job, fetched);
         next_tile(coding, tile, job);
     }
-    for (; fetched < job->next_bytes; fetched += LINE_BYTES)
-        fetch_far(job->next, (ptrdiff_t)fetched);
+    for (; fetched < job->next_bytes; fetched += LINE_BYTES) fetch_next(job, fetched);
     if (tile > 4 && job->row + 4 <= job->rows) next_tile(coding, 4, job);
     if (tile > 2 && job->row + 2 <= job->rows) next_tile(coding, 2, job);
     if (job->row < job->rows) next_tile(coding, 1, job);
@@ -166,29 +187,49 @@ INLINE expanded_kernel *expanded_kernel_for(coding_traits coding) {
     return coding.group == 16 ? expanded_16_4 : expanded_32_4;
 }
 
+INLINE void open_next(coding_traits coding, const panel_format *format, int columns,
+                      chunk_product *job) {
+    open_chunk *chunk = &job->chunk;
+    const uint8_t *head = job->next.head;
+    if (is_short(coding))
+        open_shorts(head, columns, chunk);
+    else
+        chunk_open(format, head, columns, chunk);
+    const size_t head_bytes = (size_t)(chunk->codes - head);
+    const size_t code_bytes = (size_t)chunk->blocks * coding.bits * PLANE_BYTES;
+    if (SPLITS_PANELS) {
+        chunk->codes = job->next.codes, chunk->stream_bytes = job->next.stream_bytes;
+        job->streams = stream_count(coding.bits);
+        job->next_bytes = code_bytes / job->streams;
+        job->next.head += head_bytes, job->next.codes += job->next_bytes;
+    } else {
+        job->next_bytes = head_bytes + code_bytes;
+        job->next.head += job->next_bytes;
+    }
+}
+
 INLINE void multiply_coding(coding_traits coding, const panel_product *product) {
     chunk_product job; /* too large to clear */
     job.input = product->input, job.sums = product->sums, job.rows = product->rows;
     job.next = product->panel;
     for (int left = product->columns; left > 0; left -= CHUNK_COLUMNS) {
-        const uint8_t *head = job.next;
-        if (is_short(coding))
-            open_shorts(head, MIN_OF(left, CHUNK_COLUMNS), &job.chunk);
-        else
-            chunk_open(product->format, head, MIN_OF(left, CHUNK_COLUMNS), &job.chunk);
-        job.next = job.chunk.codes + job.chunk.blocks * coding.bits * PLANE_BYTES;
-        job.next_bytes = (size_t)(job.next - head);
+        open_next(coding, product->format, MIN_OF(left, CHUNK_COLUMNS), &job);
         job.finish = left <= CHUNK_COLUMNS ? product->finish : NULL;
         job.row = 0;
         if (job.rows > MOST_STREAMED_ROWS) {
-            if (coding.bits < 8) expand(coding, product->format, &job.chunk);
+            if (SPLITS_PANELS && coding.level_bits >= 8)
+                expand_wide(coding, &job.chunk);
+            else if (coding.bits < 8)
+                expand(coding, product->format, &job.chunk);
 #if PAIRS_PRODUCTS
-            if (is_short(coding)) find_short_surplus(&job.chunk);
+            if (is_short(coding)) find_short_surplus(coding, &job.chunk);
 #endif
             expanded_kernel_for(coding)(&job);
         } else {
-            while (job.row + STREAMING_ROWS <= job.rows) next_tile(coding, STREAMING_ROWS, &job);
-            if (STREAMING_ROWS > 2 && job.row + 2 <= job.rows) next_tile(coding, 2, &job);
+            /* With two rows, the registers hold the sums of both nibbles. */
+            const int tile = EXPANDS_NIBBLES && coding.level_bits == 8 ? 2 : STREAMING_ROWS;
+            while (job.row + tile <= job.rows) next_tile(coding, tile, &job);
+            if (tile > 2 && job.row + 2 <= job.rows) next_tile(coding, 2, &job);
             if (job.row < job.rows) next_tile(coding, 1, &job);
         }
         if (left > CHUNK_COLUMNS) job.input += product->input_stride;

@@ -14,9 +14,12 @@ typedef struct {
 
 typedef struct {
     floats scales[MAX_GROUPS][PANEL_VECTORS], mins[MAX_GROUPS][PANEL_VECTORS];
-    words expanded[CHUNK_COLUMNS / 4][PANEL_VECTORS]; /* the levels, for many rows to share */
+    /* The levels, for many rows to share. Nibbles and split shorts take twice the room. */
+    words expanded[CHUNK_COLUMNS / 4 << SPLITS_PANELS][PANEL_VECTORS];
     words surpluses[CHUNK_COLUMNS / BLOCK_COLUMNS][PANEL_VECTORS]; /* see paired.h */
-    const uint8_t *codes, *table;
+    const panel_format *format;
+    const uint8_t *codes;
+    size_t stream_bytes;
     int blocks;
     bool has_mins;
 } open_chunk;
@@ -47,14 +50,40 @@ INLINE words move_bits(words x, int from, int count, int to) {
            (((1u << count) - 1) << to) * 0x01010101u;
 }
 
-INLINE words load_word(const uint8_t *planes, int bits, int j) {
+/* Up to eight planes that lie `together` in each of as many streams as they need. */
+typedef struct {
+    const uint8_t *first;
+    int together;
+    size_t stream_bytes;
+} plane_set;
+
+INLINE const uint8_t *plane_at(plane_set planes, int plane) {
+    return planes.first + plane / planes.together * planes.stream_bytes +
+           plane % planes.together * PLANE_BYTES;
+}
+
+/* The planes of a block, or of half a block of shorts, from those of the panel's `vector` on. */
+INLINE plane_set planes_of(coding_traits coding, const open_chunk *chunk, int block, int vector) {
+    const int together =
+        SPLITS_PANELS && coding.streams ? planes_in_turn(coding.bits) : MIN_OF(coding.bits, 8);
+    return (plane_set){chunk->codes + block * together * PLANE_BYTES + vector * VECTOR_BYTES,
+                       together, SPLITS_PANELS && coding.streams ? chunk->stream_bytes : 0};
+}
+
+INLINE void fetch_planes(coding_traits coding, const open_chunk *chunk, int block) {
+    const plane_set planes = planes_of(coding, chunk, block, 0);
+    UNROLLED for (int plane = 0; plane < MIN_OF(coding.bits, 8); plane++) {
+        fetch_ahead(plane_at(planes, plane), PLANE_BYTES);
+    }
+}
+
+INLINE words load_word(plane_set planes, int bits, int j) {
     words word = {0};
     int to = 0;
     UNROLLED for (int i = 0; i < WORD_RUNS; i++) {
         const bit_run run = word_run(bits, j, i);
         if (run.count)
-            word |=
-                move_bits((words)load(planes + run.plane * PLANE_BYTES), run.from, run.count, to);
+            word |= move_bits((words)load(plane_at(planes, run.plane)), run.from, run.count, to);
         to += run.count;
     }
     return word;
@@ -62,9 +91,8 @@ INLINE words load_word(const uint8_t *planes, int bits, int j) {
 
 INLINE words load_levels(coding_traits coding, const open_chunk *chunk, int block, int vector,
                          int j) {
-    const uint8_t *planes = chunk->codes + block * coding.bits * PLANE_BYTES;
-    const words codes = load_word(planes + vector * VECTOR_BYTES, coding.bits, j);
-    return coding.has_table ? look_up(chunk->table, codes) : codes;
+    const words codes = load_word(planes_of(coding, chunk, block, vector), coding.bits, j);
+    return coding.has_table ? look_up(chunk->format->table, codes) : codes;
 }
 
 /* Four groups' fields times their unit. Scaling the unit instead saves shifting the middle two. */
@@ -81,15 +109,16 @@ INLINE void read_fields(const panel_format *format, int bits, int groups, const 
     const size_t unit_bytes = float_kind_bytes(format->floats) * LANES;
     const uint8_t *fields = head + (unit_bytes * PANEL_VECTORS << format->has_mins);
     for (int v = 0; v < PANEL_VECTORS; v++, head += unit_bytes, fields += VECTOR_BYTES) {
+        const plane_set planes = {fields, BLOCK_WORDS, 0};
         floats unit = load_kind(format->floats, head);
         UNROLLED for (int g = 0; g < groups; g += 4) {
-            words word = load_word(fields, bits, g / 4);
+            words word = load_word(planes, bits, g / 4);
             scale_fields(word, format->field_bias, unit, chunk->scales + g, v);
         }
         if (!format->has_mins) continue;
         unit = load_kind(format->floats, head + unit_bytes * PANEL_VECTORS);
         UNROLLED for (int g = 0; g < groups; g += 4) {
-            scale_fields(load_word(fields, bits, (groups + g) / 4), 0, unit, chunk->mins + g, v);
+            scale_fields(load_word(planes, bits, (groups + g) / 4), 0, unit, chunk->mins + g, v);
         }
     }
 }
@@ -99,6 +128,12 @@ INLINE const uint8_t *read_units(const panel_format *format, int columns, const 
                                  floats (*out)[PANEL_VECTORS]) {
     const size_t unit_bytes = float_kind_bytes(format->floats) * LANES;
     const int span = format->unit_span, group = format->group;
+    if (span == BLOCK_COLUMNS && group == span && columns == CHUNK_COLUMNS &&
+        format->floats == FLOAT_16) {
+        EACH_CELL(CHUNK_COLUMNS / BLOCK_COLUMNS)
+        out[row][v] = load_halves(units + (row * PANEL_VECTORS + v) * 2 * LANES);
+        return units + CHUNK_COLUMNS / BLOCK_COLUMNS * PANEL_VECTORS * unit_bytes;
+    }
     for (int first = 0; first < columns; first += span, units += PANEL_VECTORS * unit_bytes) {
         for (int at = 0; at < span; at += group, out++) {
             UNROLLED for (int v = 0; v < PANEL_VECTORS; v++) {
@@ -114,12 +149,13 @@ static inline void open_shorts(const uint8_t *head, int columns, open_chunk *chu
     EACH_CELL(1) chunk->scales[0][v] = load_kind(FLOAT_BRAIN, head + v * unit_bytes);
     chunk->blocks = DIVIDE_UP(columns, BLOCK_COLUMNS);
     chunk->codes = head + PANEL_VECTORS * unit_bytes;
+    if (SPLITS_PANELS) fetch_far(head, 4 * LINE_BYTES);
 }
 
 /* Decodes the scales and minimums of the chunk at `head`. */
 static void chunk_open(const panel_format *format, const uint8_t *head, int columns,
                        open_chunk *chunk) {
-    chunk->table = format->table;
+    chunk->format = format;
     chunk->blocks = columns / BLOCK_COLUMNS;
     chunk->has_mins = format->has_mins;
     const int bits = format->field_bits;

@@ -14,6 +14,13 @@
 #define PIN(vector) __asm__ volatile("" : "+w"(vector))
 #endif
 
+/* Whether a block of expanded 8-bit levels becomes two blocks of nibbles, the low ones first. */
+#ifdef HAS_DOT
+#define EXPANDS_NIBBLES false
+#else
+#define EXPANDS_NIBBLES SPLITS_PANELS
+#endif
+
 #if defined(HAS_SQUARE_DOT)
 /* A square is two rows of input by two rows of the panel. An odd row of input is taken twice. */
 INLINE void dot_group(coding_traits coding, int rows, const open_chunk *chunk, int block, int first,
@@ -50,12 +57,12 @@ INLINE void dot_group(coding_traits coding, int rows, const open_chunk *chunk, i
 }
 #elif defined(HAS_DOT)
 /* For one row, shifting the sum of the high nibbles takes fewer steps than shifting each. */
-INLINE void dot_nibbles(const open_chunk *chunk, int block, const uint8_t *input, words *sums) {
+INLINE void dot_nibbles(coding_traits coding, const open_chunk *chunk, int block,
+                        const uint8_t *input, words *sums) {
     words highs[PANEL_VECTORS] = {0};
     UNROLLED for (int plane = 0; plane < 4; plane++) {
         EACH_CELL(1) {
-            const uint8_t *from = chunk->codes + (4 * block + plane) * PLANE_BYTES;
-            words codes = (words)load(from + v * VECTOR_BYTES);
+            words codes = (words)load(plane_at(planes_of(coding, chunk, block, v), plane));
             PIN(codes);
             sums[v] = dot_bytes(sums[v], codes & 0x0f0f0f0f, splat_word(input + 8 * plane));
             highs[v] = dot_bytes(highs[v], codes & 0xf0f0f0f0, splat_word(input + 8 * plane + 4));
@@ -67,7 +74,7 @@ INLINE void dot_nibbles(const open_chunk *chunk, int block, const uint8_t *input
 INLINE void dot_group(coding_traits coding, int rows, const open_chunk *chunk, int block, int first,
                       const uint8_t *input, words sums[][PANEL_VECTORS]) {
     if (rows == 1 && coding.bits == 4 && !coding.has_table) {
-        dot_nibbles(chunk, block, input, sums[0]);
+        dot_nibbles(coding, chunk, block, input, sums[0]);
         return;
     }
     UNROLLED for (int j = first; j < first + coding.group / 4; j++) {
@@ -81,27 +88,41 @@ INLINE void dot_group(coding_traits coding, int rows, const open_chunk *chunk, i
     }
 }
 #else
-/* Through 16-bit sums, which hold 2^(7 - level_bits) pairs of products. Levels of eight
- * bits would overflow a single pair, so they go a nibble at a time. */
+/* The low or the high nibbles of levels of eight bits. */
+INLINE words load_nibbles(coding_traits coding, const open_chunk *chunk, int block, int vector,
+                          int j, int high) {
+    if (EXPANDS_NIBBLES && !coding.streams)
+        return load_levels(coding, chunk, 2 * block + high, vector, j);
+    const words codes = load_word(planes_of(coding, chunk, block, vector), coding.bits, j);
+    return coding.has_table ? look_up(chunk->format->nibble_tables[high], codes)
+                            : codes >> 4 * high & 0x0f0f0f0f;
+}
+
+/* Through 16-bit sums, which hold 2^(7 - level_bits) pairs of products. Levels of eight bits would
+ * overflow a single pair, so they go a nibble at a time: side by side if the registers suffice. */
 INLINE void dot_group(coding_traits coding, int rows, const open_chunk *chunk, int block, int first,
                       const uint8_t *input, words sums[][PANEL_VECTORS]) {
     const int passes = coding.level_bits == 8 ? 2 : 1, count = coding.group / 4;
     const int run = passes == 2 ? count : MIN_OF(count, 128 >> coding.level_bits);
-    UNROLLED for (int pass = 0; pass < passes; pass++) {
-        shorts pairs[BLOCK_TILE_ROWS][PANEL_VECTORS];
-        UNROLLED for (int j = first; j < first + count; j++) {
-            words levels[PANEL_VECTORS];
-            EACH_CELL(1) {
-                levels[v] = load_levels(coding, chunk, block, v, j);
-                if (passes == 2) levels[v] = levels[v] >> 4 * pass & 0x0f0f0f0f;
-            }
-            EACH_CELL(rows) {
-                words four = splat_word(input + row * input_chunk_bytes(coding.group) + 4 * j);
-                shorts products = pair_products(levels[v], four);
-                pairs[row][v] = j % run == 0 ? products : pairs[row][v] + products;
-                PIN(pairs[row][v]);
-                if (j % run == run - 1) sums[row][v] += widen_pairs(pairs[row][v], 1 << 4 * pass);
-            }
+    shorts pairs[2][BLOCK_TILE_ROWS][PANEL_VECTORS];
+    UNROLLED for (int step = 0; step < passes * count; step++) {
+        const int pass = rows <= 2 ? step % passes : step / count;
+        const int j = first + (rows <= 2 ? step / passes : step % count);
+        /* Loading the input again costs less than the spills of a compiler that remembers it. */
+        if (rows > 2 && step == count) __asm__("" : "+r"(input));
+        words levels[PANEL_VECTORS];
+        EACH_CELL(1) {
+            levels[v] = passes == 2 ? load_nibbles(coding, chunk, block, v, j, pass)
+                                    : load_levels(coding, chunk, block, v, j);
+        }
+        EACH_CELL(rows) {
+            const words four = splat_word(input + row * input_chunk_bytes(coding.group) + 4 * j);
+            const shorts products = pair_products(levels[v], four);
+            pairs[pass][row][v] = j % run == 0 ? products : pairs[pass][row][v] + products;
+            PIN(pairs[pass][row][v]);
+            if (j % run != run - 1) continue;
+            sums[row][v] += widen_pairs(pairs[pass][row][v], 1 << 4 * pass);
+            PIN(sums[row][v]);
         }
     }
 }

@@ -16,14 +16,24 @@ INLINE void store_sums(const float_product *product, int rows, int first,
     }
 }
 
-INLINE void float_tile(float_kind kind, int rows, const float_product *product, int first) {
+/* In a split panel, the bytes from column k - 1 to column k. */
+INLINE ptrdiff_t split_step(float_kind kind, unsigned k, size_t stream_bytes) {
+    const int bits = 8 * (int)float_kind_bytes(kind), streams = stream_count(bits);
+    const int column = PANEL_ROWS * bits / 8, turn = planes_in_turn(bits) * PLANE_BYTES;
+    if (k % (turn / column)) return column;
+    const ptrdiff_t apart = (ptrdiff_t)stream_bytes;
+    return k % (turn / column * streams) ? column - turn + apart : column - (streams - 1) * apart;
+}
+
+INLINE void float_tile(float_kind kind, bool is_split, int rows, const float_product *product,
+                       int first) {
     const size_t vector_bytes = LANES * float_kind_bytes(kind);
     const float *input = product->input + first * FLOAT_STRIDE;
     const uint8_t *weights = product->weights;
     floats totals[FLOAT_TILE_ROWS][PANEL_VECTORS];
     words exact[FLOAT_TILE_ROWS][PANEL_VECTORS];
     EACH_CELL(rows) totals[row][v] = splat(0), exact[row][v] = (words){0};
-    for (int k = 0; k < product->depth; k++, weights += product->weight_stride) {
+    for (int k = 0; k < product->depth; k++) {
         floats column[PANEL_VECTORS];
         EACH_CELL(1) {
             column[v] = load_kind(kind, weights + v * vector_bytes);
@@ -40,6 +50,8 @@ INLINE void float_tile(float_kind kind, int rows, const float_product *product, 
 #endif
             totals[row][v] = multiply_add(column[v], splat(*x), totals[row][v]);
         }
+        weights += is_split ? split_step(kind, k + 1, product->stream_bytes)
+                            : (ptrdiff_t)product->weight_stride;
     }
     if (kind == SHORT_PAIRS) {
         EACH_CELL(rows)
@@ -50,39 +62,48 @@ INLINE void float_tile(float_kind kind, int rows, const float_product *product, 
     store_sums(product, rows, first, totals);
 }
 
-INLINE void float_tiles(float_kind kind, const float_product *product) {
+INLINE void float_tiles(float_kind kind, bool is_split, const float_product *product) {
     int row = 0;
     for (; row + FLOAT_TILE_ROWS <= product->rows; row += FLOAT_TILE_ROWS)
-        float_tile(kind, FLOAT_TILE_ROWS, product, row);
-    for (; row + 4 <= product->rows; row += 4) float_tile(kind, 4, product, row);
+        float_tile(kind, is_split, FLOAT_TILE_ROWS, product, row);
+    for (; row + 4 <= product->rows; row += 4) float_tile(kind, is_split, 4, product, row);
     switch (product->rows - row) {
-    case 3: float_tile(kind, 3, product, row); break;
-    case 2: float_tile(kind, 2, product, row); break;
-    case 1: float_tile(kind, 1, product, row); break;
+    case 3: float_tile(kind, is_split, 3, product, row); break;
+    case 2: float_tile(kind, is_split, 2, product, row); break;
+    case 1: float_tile(kind, is_split, 1, product, row); break;
     default: break;
     }
 }
 
 static void multiply_floats(const float_product *product) {
     switch (product->kind) {
-    case FLOAT_32: float_tiles(FLOAT_32, product); break;
-    case FLOAT_16: float_tiles(FLOAT_16, product); break;
-    case FLOAT_BRAIN: float_tiles(FLOAT_BRAIN, product); break;
+    case FLOAT_32: float_tiles(FLOAT_32, false, product); break;
+    case FLOAT_16: float_tiles(FLOAT_16, false, product); break;
+    case FLOAT_BRAIN: float_tiles(FLOAT_BRAIN, false, product); break;
     case SHORT_PAIRS:
 #ifdef HAS_SHORT_DOT
-        float_tiles(SHORT_PAIRS, product);
+        float_tiles(SHORT_PAIRS, false, product);
 #endif
         break;
     }
 }
 
+static void multiply_split_floats(const float_product *product) {
+    if (product->kind == FLOAT_32) float_tiles(FLOAT_32, true, product);
+    if (product->kind == FLOAT_16) float_tiles(FLOAT_16, true, product);
+    if (product->kind == FLOAT_BRAIN) float_tiles(FLOAT_BRAIN, true, product);
+}
+
 static void multiply_float_panel(const panel_product *whole) {
     const size_t column_bytes = PANEL_ROWS * float_kind_bytes(whole->format->floats);
+    const uint8_t *weights = SPLITS_PANELS ? whole->panel.codes : whole->panel.head;
+    const int streams = SPLITS_PANELS ? stream_count(16) : 1;
     for (int first = 0; first < whole->columns; first += CHUNK_COLUMNS) {
-        multiply_floats(&(float_product){
+        (SPLITS_PANELS ? multiply_split_floats : multiply_floats)(&(float_product){
             .kind = whole->format->floats,
-            .weights = whole->panel + first * column_bytes,
+            .weights = weights + first / streams * column_bytes,
             .weight_stride = column_bytes,
+            .stream_bytes = whole->panel.stream_bytes,
             .depth = MIN_OF(CHUNK_COLUMNS, whole->columns - first),
             .input = (const float *)(whole->input + first / CHUNK_COLUMNS * whole->input_stride),
             .rows = whole->rows,

@@ -111,16 +111,16 @@ INLINE void read_chunk_row(const panel_format *format, int bits, open_chunk *chu
     }
 }
 
-static void read_row(const panel_format *format, const uint8_t *panel, int columns, int row,
+static void read_row(const panel_format *format, const uint8_t *bytes, int columns, int row,
                      float *out) {
-    const size_t size = float_kind_bytes(format->floats);
-    for (int at = 0; format->coding == CODE_FLOAT && at < columns; at++)
-        out[at] = load_kind(format->floats,
-                            panel + (at * PANEL_ROWS + row / LANES * LANES) * size)[row % LANES];
-    open_chunk chunk;
-    for (int at = 0; format->coding != CODE_FLOAT && at < columns; at += CHUNK_COLUMNS) {
-        chunk_open(format, panel, MIN_OF(CHUNK_COLUMNS, columns - at), &chunk);
-        WITH_BITS(format, read_chunk_row(format, bits, &chunk, row, out + at));
-        panel = chunk.codes + chunk.blocks * format->bits * PLANE_BYTES;
+    if (format->coding == CODE_FLOAT) {
+        const size_t size = float_kind_bytes(format->floats);
+        for (int at = 0; at < columns; at++)
+            out[at] = load_kind(format->floats, bytes + (at * PANEL_ROWS + row / LANES * LANES) *
+                                                            size)[row % LANES];
+        return;
     }
+    open_chunk chunk;
+    chunk_open(format, bytes, columns, &chunk);
+    WITH_BITS(format, read_chunk_row(format, bits, &chunk, row, out));
 }

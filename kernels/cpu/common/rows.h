@@ -156,11 +156,13 @@ static void to_halves(const float *in, uint8_t *out, int count) {
     for (; at < count; at++) memcpy(out + 2 * at, &(uint16_t){half_from_float(in[at])}, 2);
 }
 
-static uint32_t stream(const uint8_t *bytes, size_t size, int ahead) {
+static uint32_t stream(const uint8_t *bytes, size_t size, int count, int ahead) {
     words sum = {0};
     for (size_t at = 0; at < size; at += LINE_BYTES) {
-        if (ahead) fetch_far(bytes + at, ahead);
-        sum += (words)load(bytes + at);
+        for (int run = 0; run < count; run++) {
+            if (ahead) fetch_far(bytes + run * size + at, ahead);
+            sum += (words)load(bytes + run * size + at);
+        }
     }
     return sum[0];
 }

@@ -11,37 +11,37 @@
 
 INLINE bool is_short(coding_traits coding) { return coding.bits == 16; }
 
+INLINE words load_pairs(coding_traits coding, const open_chunk *chunk, int run, int word, int v) {
+    return (words)load(plane_at(planes_of(coding, chunk, run, v), word));
+}
+
 #ifdef HAS_SHORT_DOT
 /* A run is eight words, which pair as those of a block of bytes do. */
-enum { RUN_COLUMNS = 2 * BLOCK_WORDS, RUN_BYTES = BLOCK_WORDS * PLANE_BYTES };
+enum { RUN_COLUMNS = 2 * BLOCK_WORDS };
 
 INLINE int runs_of(const open_chunk *chunk) {
     return chunk->blocks * (BLOCK_COLUMNS / RUN_COLUMNS);
 }
 INLINE words add_shorts(words a, words b) { return (words)((shorts)a + (shorts)b); }
 
-INLINE words load_pairs(const open_chunk *chunk, int run, int word, int v) {
-    return (words)load(chunk->codes + run * RUN_BYTES + word * PLANE_BYTES + v * VECTOR_BYTES);
-}
-
-INLINE void find_short_surplus(open_chunk *chunk) {
+INLINE void find_short_surplus(coding_traits coding, open_chunk *chunk) {
     words surplus[PANEL_VECTORS] = {0};
     for (int run = 0; run < runs_of(chunk); run++) {
         EACH_CELL(BLOCK_WORDS) {
             if (starts_pair(row))
-                surplus[v] = dot_shorts(surplus[v], load_pairs(chunk, run, row, v),
-                                        load_pairs(chunk, run, row + 2, v));
+                surplus[v] = dot_shorts(surplus[v], load_pairs(coding, chunk, run, row, v),
+                                        load_pairs(coding, chunk, run, row + 2, v));
         }
     }
     EACH_CELL(1) chunk->surpluses[0][v] = surplus[v];
 }
 
-INLINE void add_run(bool pairs_products, int rows, const open_chunk *chunk, int run,
-                    const short_input *input, words sums[][PANEL_VECTORS]) {
+INLINE void add_run(coding_traits coding, bool pairs_products, int rows, const open_chunk *chunk,
+                    int run, const short_input *input, words sums[][PANEL_VECTORS]) {
     UNROLLED for (int j = 0; j < BLOCK_WORDS; j++) {
         if (j % 4 >= 2) continue;
         words weights[2][PANEL_VECTORS];
-        EACH_CELL(2) weights[row][v] = load_pairs(chunk, run, j + 2 * row, v);
+        EACH_CELL(2) weights[row][v] = load_pairs(coding, chunk, run, j + 2 * row, v);
         EACH_CELL(rows) {
             const int16_t *pair = input[row].values + run * RUN_COLUMNS + 2 * j;
             const words x = splat_word(pair), y = splat_word(pair + 4);
@@ -67,12 +67,12 @@ INLINE void short_tile(coding_traits coding, int rows, const open_chunk *chunk,
                            : (words){0};
     }
     for (int run = 0; run < runs_of(chunk); run++) {
-        if (coding.streams) fetch_ahead(chunk->codes + run * RUN_BYTES, RUN_BYTES);
+        if (coding.streams) fetch_planes(coding, chunk, run);
         UNROLLED for (int at = 0; at < input_share; at += LINE_BYTES) {
             if (rows == SHORT_TILE_ROWS && !coding.streams)
                 fetch(input, tile_bytes + run * input_share + at);
         }
-        add_run(pairs_products, rows, chunk, run, input, sums);
+        add_run(coding, pairs_products, rows, chunk, run, input, sums);
     }
     EACH_CELL(rows) {
         float *to = out + row * PANEL_ROWS + v * LANES;

@@ -12,6 +12,10 @@
 #define PAIRS_PRODUCTS false
 #endif
 
+#ifndef SPLITS_PANELS
+#define SPLITS_PANELS false
+#endif
+
 /* Bytes between a weight being read and the one being fetched, or 0 to leave it to the processor.
  */
 #ifndef STREAM_AHEAD
@@ -25,6 +29,8 @@ enum {
     PLANE_BYTES = PANEL_VECTORS * VECTOR_BYTES,
     LINE_BYTES = 64
 };
+
+_Static_assert(!SPLITS_PANELS || PLANE_BYTES % LINE_BYTES == 0, "streams hold whole cache lines");
 
 /* Runs a statement for each `row` of a tile and each vector `v` of a panel. */
 #define EACH_CELL(rows) \
