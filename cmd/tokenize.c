@@ -1,5 +1,6 @@
 /* ingot-tokenize: text to token ids and back. */
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "common/cli.h"
 #include "common/model_options.h"
@@ -68,7 +69,7 @@ static void encode(const ingot_tokenizer *tokenizer) {
         text = ingot_text_of(options.prompt);
     } else {
         input = options.prompt ? cli_unescape(options.prompt) : cli_read_text(options.file);
-        text = (ingot_text){input.data, input.size};
+        text = text_of_bytes(input);
     }
     unsigned flags = (options.no_bos ? 0 : INGOT_ADD_SPECIAL) |
                      (options.no_parse_special ? 0 : INGOT_PARSE_SPECIAL);
@@ -104,10 +105,9 @@ static void decode(const ingot_tokenizer *tokenizer) {
                                true, &text, &error),
               &error);
     if (options.json) {
-        cli_print_json(
-            json_pack("{so}", "text", cli_json_text((ingot_text){text.data, text.size})));
+        cli_print_json(json_pack("{so}", "text", cli_json_text(text_of_bytes(text))));
     } else {
-        fwrite(text.data, 1, text.size, stdout);
+        cli_print_lines(stdout, isatty(STDOUT_FILENO), text_of_bytes(text));
     }
     ingot_bytes_free(&text);
     ingot_tokens_free(&tokens);

@@ -27,6 +27,7 @@ install: all $(INSTALLED_PROGRAMS:%=$(BUILD)/completions/%)
 	install -D -m 644 -t "$(ROOT)/lib" $(BUILD)/libingot.a
 	install -D -m 644 -t "$(ROOT)/$(COMPLETIONS)" $(INSTALLED_PROGRAMS:%=$(BUILD)/completions/%)
 	install -D -m 644 LICENSE "$(ROOT)/share/doc/ingot/copyright"
+	install -m 644 man/quantization.svg "$(ROOT)/share/doc/ingot"
 	@for f in $(INSTALLED_HEADERS); do install -D -m 644 lib/$$f "$(ROOT)/include/$$f" || exit; done
 	@for f in $(INSTALLED_PAGES); do install -D -m 644 man/$${f#*/} "$(ROOT)/share/man/$$f" || exit; done
 	@printf '%s\n' 'prefix=$(PREFIX)' 'Name: ingot' 'Version: $(VERSION)' \
@@ -37,7 +38,8 @@ install: all $(INSTALLED_PROGRAMS:%=$(BUILD)/completions/%)
 uninstall:
 	@for f in $(INSTALLED_PROGRAMS:%=bin/%) $(INSTALLED_PROGRAMS:%=$(COMPLETIONS)/%) \
 		$(INSTALLED_HEADERS:%=include/%) $(INSTALLED_PAGES:%=share/man/%) \
-		lib/libingot.a lib/pkgconfig/ingot.pc share/doc/ingot/copyright; do \
+		lib/libingot.a lib/pkgconfig/ingot.pc share/doc/ingot/copyright \
+		share/doc/ingot/quantization.svg; do \
 		rm -f "$(ROOT)/$$f" || exit; done
 	@for d in include/ingot share/doc/ingot; do [ ! -d "$(ROOT)/$$d" ] || rmdir "$(ROOT)/$$d"; done
 

@@ -13,8 +13,7 @@ ingot_chunks cli_read_chunks(cli_sample sample, const ingot_gguf *model, ingot_t
     } else {
         CLI_CHECK(tokenizer, &error);
         ingot_bytes text = cli_read_text(sample.path);
-        cli_tokenize_corpus(tokenizer, (ingot_text){text.data, text.size},
-                            cli_input_name(sample.path),
+        cli_tokenize_corpus(tokenizer, text_of_bytes(text), cli_input_name(sample.path),
                             sample.parse_special ? INGOT_PARSE_SPECIAL : 0, storage);
         ingot_bytes_free(&text);
     }
@@ -55,7 +54,7 @@ void cli_check_output(const char *output, uint64_t size, const ingot_gguf *model
     }
     if (ingot_gguf_uses_path(model, output))
         cli_die("%s: the output would replace the model", output);
-    if (file_is_same(strcmp(text, "-") ? text : "/dev/stdin", output))
+    if (cli_is_input(text, output))
         cli_die("%s: the output would replace the calibration text", output);
     ingot_error error;
     file_output *trial = file_output_create(output, size, &error);

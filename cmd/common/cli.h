@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "ingot.h"
 
@@ -74,6 +75,8 @@ bool cli_is_among(const char *value, const char *choices);
 void cli_list_add(cli_list *list, const char *item);
 /* Zero-filled memory, or death. */
 void *cli_allocate(size_t count, size_t size);
+/* Takes over a string for as long as the program runs. NULL, from a failed allocation, is death. */
+const char *cli_keep(char *string);
 
 /* Each prints one line on standard error, with control codes escaped. */
 _Noreturn void cli_usage_error(const char *format, ...) PRINTF_LIKE(1);
@@ -107,7 +110,6 @@ void cli_json_put(json_t *object, const char *key, json_t *value);
 void cli_json_add(json_t *array, json_t *value);
 /* A null counts as absent, as data frames write it for an empty cell. */
 json_t *cli_json_member(const json_t *object, const char *key);
-ingot_text cli_text_of_json(const json_t *string);
 /* How jansson should write to standard output. */
 size_t cli_json_flags(void);
 /* Writes one line to standard output and releases `object`. */
@@ -117,6 +119,8 @@ void cli_print_json(json_t *object);
 ingot_bytes cli_read_text(const char *path);
 /* What messages call a path that may be "-". */
 const char *cli_input_name(const char *path);
+/* Whether writing `output` would replace an input, which may be "-". */
+bool cli_is_input(const char *input, const char *output);
 bool cli_has_utf16_mark(ingot_text text);
 /* Appends the tokens of a corpus, less its final newline, or dies. Messages call it `name`. */
 void cli_tokenize_corpus(const ingot_tokenizer *tokenizer, ingot_text text, const char *name,

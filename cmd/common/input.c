@@ -8,11 +8,8 @@
 ingot_bytes cli_read_text(const char *path) {
     ingot_bytes text = {0};
     ingot_error error;
-    /* The empty append gives even an empty file its final NUL. */
-    CLI_CHECK(file_read(path, CLI_MAX_TEXT_BYTES, &text, &error) &&
-                  ingot_bytes_append(&text, "", 0, &error),
-              &error);
-    if (cli_has_utf16_mark((ingot_text){text.data, text.size})) {
+    CLI_CHECK(file_read(path, CLI_MAX_TEXT_BYTES, &text, &error), &error);
+    if (cli_has_utf16_mark(text_of_bytes(text))) {
         cli_warn("%s: looks like UTF-16, but is taken byte for byte; save it as UTF-8",
                  cli_input_name(path));
     }
@@ -20,6 +17,10 @@ ingot_bytes cli_read_text(const char *path) {
 }
 
 const char *cli_input_name(const char *path) { return strcmp(path, "-") ? path : "standard input"; }
+
+bool cli_is_input(const char *input, const char *output) {
+    return file_is_same(strcmp(input, "-") ? input : "/dev/stdin", output);
+}
 
 bool cli_has_utf16_mark(ingot_text text) {
     return text.size >= 2 &&
@@ -56,8 +57,7 @@ ingot_tokens cli_parse_tokens(ingot_text text, const char *name) {
 
 ingot_tokens cli_read_tokens(const char *path) {
     ingot_bytes text = cli_read_text(path);
-    const ingot_tokens tokens =
-        cli_parse_tokens((ingot_text){text.data, text.size}, cli_input_name(path));
+    const ingot_tokens tokens = cli_parse_tokens(text_of_bytes(text), cli_input_name(path));
     ingot_bytes_free(&text);
     return tokens;
 }

@@ -55,10 +55,6 @@ json_t *cli_json_member(const json_t *object, const char *key) {
     return json_is_null(value) ? NULL : value;
 }
 
-ingot_text cli_text_of_json(const json_t *string) {
-    return (ingot_text){json_string_value(string), json_string_length(string)};
-}
-
 /* On a terminal, escapes keep C1 controls and bidirectional overrides from acting. */
 size_t cli_json_flags(void) {
     return JSON_COMPACT | JSON_ENCODE_ANY | (isatty(STDOUT_FILENO) ? JSON_ENSURE_ASCII : 0);

@@ -97,3 +97,10 @@ void *cli_allocate(size_t count, size_t size) {
     CLI_CHECK(items, &error);
     return items;
 }
+
+const char *cli_keep(char *string) {
+    static cli_list kept;
+    if (!string) cli_die("out of memory");
+    cli_list_add(&kept, string);
+    return string;
+}

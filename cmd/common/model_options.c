@@ -205,7 +205,7 @@ const char *cli_take_model(cli_list *arguments) {
     if (given.path) return given.path;
     if (given.repository) {
         static char name[1024];
-        const char *prefix = strncmp(given.repository, "hf:", 3) ? "hf:" : "";
+        const char *prefix = ingot_hub_is_name(given.repository) ? "" : "hf:";
         if (snprintf(name, sizeof name, "%s%s", prefix, given.repository) >= (int)sizeof name) {
             cli_usage_error("-hf: the name is too long");
         }

@@ -74,9 +74,8 @@ cli_source cli_resolve_source(const char *name) {
     ingot_error error;
     if (!ingot_hub_check_name(name, &error)) cli_usage_error("%s", error.message);
 
-    static cli_list kept;
     ingot_hub_files *files = cli_allocate(1, sizeof *files);
-    cli_list_add(&kept, files->model);
+    cli_keep(files->model);
     CLI_CHECK(ingot_hub_find(name, files, &error), &error);
     if (!files->model[0] && !files->preset[0]) {
         run_puller(name);

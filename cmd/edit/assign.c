@@ -73,7 +73,7 @@ static void append_array(ingot_bytes *data, ingot_gguf_value *value, ingot_text 
     for (size_t i = 0; i < value->count; i++) {
         const json_t *item = json_array_get(array, i);
         char digits[64];
-        ingot_text element = {json_string_value(item), json_string_length(item)};
+        ingot_text element = text_of_json(item);
         if (!element.data &&
             (value->kind == INGOT_GGUF_STRING || json_is_array(item) || json_is_object(item))) {
             cli_usage_error("%.*s: item %zu is not a %s", TEXT_ARGS(value->key), i,
@@ -178,9 +178,8 @@ void assign_key(ingot_gguf_writer *writer, const ingot_gguf *input, const char *
     if (!colon && !from_file) refuse_override_syntax(key, equals + 1);
 
     ingot_bytes contents = from_file ? cli_read_text(equals + 1) : (ingot_bytes){0}, data = {0};
-    const ingot_text text = from_file
-                                ? text_without_mark((ingot_text){contents.data, contents.size})
-                                : ingot_text_of(equals + 1);
+    const ingot_text text =
+        from_file ? text_without_mark(text_of_bytes(contents)) : ingot_text_of(equals + 1);
     /* A standard list may be given as its one item. */
     const bool is_lone_item = !colon && !older && text.data[strspn(text.data, " \t\r\n")] != '[';
     if (value.is_array && !is_lone_item) {

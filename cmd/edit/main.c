@@ -67,7 +67,7 @@ static void edit_keys(ingot_gguf_writer *writer, const ingot_gguf *input, const 
         assign_key(writer, input, assignments.items[i], false);
     for (size_t i = 0; i < file_assignments.count; i++) {
         assign_key(writer, input, file_assignments.items[i], true);
-        if (file_is_same(strchr(file_assignments.items[i], '=') + 1, output)) {
+        if (cli_is_input(strchr(file_assignments.items[i], '=') + 1, output)) {
             cli_die("%s: is an input, which is never overwritten; choose another name", output);
         }
     }

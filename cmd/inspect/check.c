@@ -112,7 +112,7 @@ static void check_round_trip(checkup *self) {
     if (!ingot_tokenize(self->tokenizer, ingot_text_of(CHECK_SAMPLE_TEXT), 0, &tokens, &error) ||
         !ingot_detokenize(self->tokenizer, tokens.ids, tokens.count, true, &text, &error)) {
         check_note(self, VERDICT_FAILED, "%s", error.message);
-    } else if (!ingot_text_is((ingot_text){text.data, text.size}, CHECK_SAMPLE_TEXT)) {
+    } else if (!ingot_text_is(text_of_bytes(text), CHECK_SAMPLE_TEXT)) {
         check_note(self, VERDICT_FAILED, "plain text does not come back from its tokens");
     }
     ingot_tokens_free(&tokens);

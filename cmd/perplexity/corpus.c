@@ -27,8 +27,7 @@ void corpus_tokenize(corpus *self, const subject *model, const ingot_tokenizer *
     const char *name = cli_input_name(self->name);
     if (self->text.data) {
         self->tokens.count = 0;
-        cli_tokenize_corpus(tokenizer, (ingot_text){self->text.data, self->text.size}, name, 0,
-                            &self->tokens);
+        cli_tokenize_corpus(tokenizer, text_of_bytes(self->text), name, 0, &self->tokens);
     }
     for (size_t i = 0; i < self->tokens.count; i++) {
         int32_t id = self->tokens.ids[i];

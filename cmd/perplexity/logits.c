@@ -69,7 +69,7 @@ void logits_check_target(const perplexity_options *options) {
     struct stat status;
     if (stat(path, &status) || !S_ISREG(status.st_mode)) return;
     /* Refusing every GGUF file covers the model's other shards and its adapters. */
-    if (file_is_same(path, strcmp(text, "-") ? text : "/dev/stdin") || is_model(path)) {
+    if (cli_is_input(text, path) || is_model(path)) {
         cli_die("%s: is the text or a model, which logits never replace", path);
     }
     if (!options->force) {

@@ -54,7 +54,7 @@ static bool add_window(scorer *self, record *owner, ingot_text context, const in
     ingot_tokens tokens = {0};
     bool ok = ingot_bytes_append(&whole, context.data, context.size, error) &&
               ingot_bytes_append(&whole, continuation.data, continuation.size, error) &&
-              encode(self, context.size, (ingot_text){whole.data, whole.size}, &tokens, error) &&
+              encode(self, context.size, text_of_bytes(whole), &tokens, error) &&
               memory_reserve(&self->windows, &self->window_capacity, self->window_count + 1,
                              sizeof *self->windows, error);
     ingot_bytes_free(&whole);
@@ -106,13 +106,13 @@ static bool check_fields(const json_t *input, ingot_error *error) {
 static bool add_windows(scorer *self, record *owner) {
     if (!check_fields(owner->input, &owner->error)) return false;
     const json_t *choices = cli_json_member(owner->input, "choices");
-    ingot_text context = cli_text_of_json(json_object_get(owner->input, "context")), stem = context;
+    ingot_text context = text_of_json(json_object_get(owner->input, "context")), stem = context;
     /* A final space belongs to the next word, whether or not a given choice's token takes it. */
     while (stem.size > 1 && stem.data[stem.size - 1] == ' ') stem.size--;
     ingot_tokens known = {0};
     bool ok = encode(self, context.size, stem, &known, &owner->error);
     for (size_t i = 0; ok && i < MAX_OF(json_array_size(choices), 1); i++) {
-        ingot_text continuation = cli_text_of_json(
+        ingot_text continuation = text_of_json(
             choices ? json_array_get(choices, i) : cli_json_member(owner->input, "continuation"));
         ok = continuation.size ? add_window(self, owner, context, &known, continuation)
                                : FAIL(&owner->error, "a continuation is empty");

@@ -159,7 +159,7 @@ static void collect(batch *run) {
 static void write_answers(batch *run) {
     while (run->oldest && run->oldest->lines.size) {
         entry *item = run->oldest;
-        const ingot_text lines = {item->lines.data, item->lines.size};
+        const ingot_text lines = text_of_bytes(item->lines);
         if (run->is_terminal) {
             cli_erase_bar();
             cli_print_lines(stdout, true, lines);

@@ -103,7 +103,7 @@ static bool read_message(const chat *talk, ingot_bytes *message) {
 static void converse(chat *talk) {
     ingot_bytes message = {0};
     while (read_message(talk, &message)) {
-        const ingot_text text = {message.data, message.size};
+        const ingot_text text = text_of_bytes(message);
         if (ingot_text_is(text, "/exit")) break;
         if (ingot_text_is(text, "/clear")) {
             keep_turns(talk, 0);

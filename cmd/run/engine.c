@@ -25,7 +25,7 @@ static void read_template(run_engine *engine) {
     ingot_text source = {"", 0};
     if (engine->options->template_file) {
         file = cli_read_text(engine->options->template_file);
-        source = text_without_mark((ingot_text){file.data, file.size});
+        source = text_without_mark(text_of_bytes(file));
         if (!source.size) cli_die("%s: is empty", engine->options->template_file);
     } else {
         ingot_gguf_string(ingot_gguf_find(engine->file, "tokenizer.chat_template"), &source);

@@ -23,7 +23,7 @@ static ingot_bytes read_prompt(const run_options *options) {
         return prompt;
     }
     ingot_bytes piped = cli_read_text("-");
-    if (piped.size) prompt_join(&prompt, (ingot_text){piped.data, piped.size});
+    if (piped.size) prompt_join(&prompt, text_of_bytes(piped));
     ingot_bytes_free(&piped);
     return prompt;
 }
@@ -33,8 +33,7 @@ static int print_prompt(run_engine *engine, conversation said) {
     ingot_error error;
     CLI_CHECK(prompt_render(engine, &given_settings, said, &prompt, &error), &error);
     if (prompt.text.size) {
-        cli_print_lines(stdout, isatty(STDOUT_FILENO),
-                        (ingot_text){prompt.text.data, prompt.text.size});
+        cli_print_lines(stdout, isatty(STDOUT_FILENO), text_of_bytes(prompt.text));
     }
     prompt_free(&prompt);
     return EXIT_SUCCESS;
@@ -70,7 +69,7 @@ static int answer(run_engine *engine, conversation said) {
 static int run_prompt(run_engine *engine) {
     const run_options *options = engine->options;
     ingot_bytes prompt = options->tokens_file ? (ingot_bytes){0} : read_prompt(options);
-    const ingot_text text = {prompt.data, prompt.size};
+    const ingot_text text = text_of_bytes(prompt);
     const bool has_prompt = prompt.data || options->tokens_file;
     const conversation said = {&text, 1, NULL};
     int status = EXIT_SUCCESS;

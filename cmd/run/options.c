@@ -15,8 +15,6 @@ enum { DEFAULT_PARALLEL = 16, MAX_PARALLEL = 1023, DEFAULT_DRAFT_TOKENS = 8 };
 
 static run_options options = {.parallel = DEFAULT_PARALLEL};
 static bool wants_default_draft;
-/* Texts that the settings point to for as long as the program runs. */
-static cli_list kept;
 
 static const cli_option run_table[] = {
     {"-p, --prompt", "TEXT", "the prompt, with \\n expanded (--no-escape); no input is read",
@@ -153,7 +151,7 @@ static void choose_draft(void) {
 }
 
 static const char *keep(ingot_bytes text, const char *name) {
-    cli_list_add(&kept, text.data);
+    cli_keep(text.data);
     if (strlen(text.data) != text.size) {
         cli_die("%s: has a NUL byte; if it is UTF-16, save it as UTF-8", name);
     }
@@ -207,7 +205,7 @@ void options_protect_inputs(const run_options *given, const char *path) {
     for (size_t i = 0; i < COUNT_OF(files) + (size_t)given->loading.adapter_count; i++) {
         const char *input =
             i < COUNT_OF(files) ? files[i] : given->loading.adapters[i - COUNT_OF(files)].path;
-        if (input && file_is_same(strcmp(input, "-") ? input : "/dev/stdin", path)) {
+        if (input && cli_is_input(input, path)) {
             cli_die("%s: is also an input; write to another file", path);
         }
     }

@@ -1,6 +1,5 @@
 #include "run/preset.h"
 
-#include <ini.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -9,94 +8,21 @@
 #include "base/memory.h"
 #include "common/model_options.h"
 #include "common/resolve.h"
+#include "run/ini_file.h"
 #include "run/settings.h"
 
-enum { MAX_PRESET_BYTES = 1 << 20, MAX_ENTRIES = 4096, MAX_REPOSITORIES = 4 };
-static const char SPACES[] = " \t\r\f\v";
-
-typedef struct {
-    const char *section, *key, *value;
-    const char *comment; /* what followed the value, or empty */
-    bool is_wanted;
-} preset_entry;
+enum { MAX_REPOSITORIES = 4 };
 
 typedef struct {
     const char *name; /* for messages */
     bool is_trusted;
-    preset_entry *entries;
+    ini_entry *entries;
     size_t count;
     const char *section;    /* the named one that applies, or NULL */
     const char *repository; /* where a repository's preset points, or NULL */
 } preset;
 
-/* The options' targets point into these for as long as the program runs. */
-static cli_list kept;
 static const cli_program *program;
-
-static const char *keep(char *string) {
-    if (!string) cli_die("out of memory");
-    cli_list_add(&kept, string);
-    return string;
-}
-
-/* inih cuts a section's name at 49 bytes and drops comments unseen, so both are taken from the
- * lines as they pass to it. */
-typedef struct {
-    preset *file;
-    char *rest;
-    const char *line, *copy; /* the last line, and the copy that inih works in */
-    const char *section;
-} preset_lines;
-
-static char *next_line(char *copy, int room, void *context) {
-    preset_lines *lines = context;
-    lines->line = strsep(&lines->rest, "\n");
-    if (!lines->line) return NULL;
-    const char *start = lines->line + strspn(lines->line, SPACES);
-    if (*start == '[') lines->section = keep(strndup(start + 1, strcspn(start + 1, "]")));
-    snprintf(copy, (size_t)room, "%s\n", lines->line);
-    lines->copy = copy;
-    return copy;
-}
-
-static int add_entry(void *context, const char *section, const char *key, const char *value) {
-    (void)section;
-    const preset_lines *lines = context;
-    preset *file = lines->file;
-    if (file->count == MAX_ENTRIES) cli_die("%s: has more than %d keys", file->name, MAX_ENTRIES);
-    const size_t end = (size_t)(value - lines->copy) + strlen(value);
-    const char *after = lines->line + MIN_OF(end, strlen(lines->line));
-    after += strspn(after, SPACES);
-    file->entries[file->count++] =
-        (preset_entry){lines->section, keep(strdup(key)), keep(strdup(value)),
-                       keep(strndup(after, strcspn(after, "\r"))), false};
-    return true;
-}
-
-static void read_entries(preset *file, const char *path) {
-    ingot_bytes text = {0};
-    ingot_error error;
-    CLI_CHECK(file_read(path, MAX_PRESET_BYTES, &text, &error), &error);
-    if (strlen(text.data) != text.size) {
-        cli_die("%s: has a NUL byte; if it is UTF-16, save it as UTF-8", file->name);
-    }
-    /* By default inih cuts a line at 200 bytes, and joins an indented one to the one before. */
-    ini_use_stack = false;
-    ini_initial_alloc = ini_max_line = MAX_PRESET_BYTES + 3;
-    ini_allow_multiline = false;
-    static char comment_marks[] = ";#";
-    ini_inline_comment_prefixes = comment_marks;
-    file->entries = cli_allocate(MAX_ENTRIES, sizeof *file->entries);
-    for (char *at = text.data; (at = strchr(at, '\r')); at++) {
-        if (at[1] != '\n') *at = '\n';
-    }
-    const size_t mark = text.size - text_without_mark((ingot_text){text.data, text.size}).size;
-    preset_lines lines = {file, text.data + mark, .section = ""};
-    const int bad_line = ini_parse_stream(next_line, &lines, add_entry, &lines);
-    if (bad_line < 0) cli_die("out of memory");
-    if (bad_line) cli_die("%s: line %d is not [section] or key = value", file->name, bad_line);
-    ingot_bytes_free(&text);
-}
 
 static bool is_shared(const char *section) {
     return !*section || cli_is_among(section, "*|default");
@@ -160,7 +86,7 @@ static const cli_option *option_of(const preset *file, const char *key) {
 }
 
 /* In free text, what INI takes for a comment may have been meant, and quotes may not have been. */
-static void warn_of_doubtful_text(const preset *file, const preset_entry *entry,
+static void warn_of_doubtful_text(const preset *file, const ini_entry *entry,
                                   const cli_option *option) {
     if (!option->argument || !cli_is_among(option->argument, "TEXT|GBNF|JSON")) return;
     if (*entry->comment) {
@@ -172,7 +98,7 @@ static void warn_of_doubtful_text(const preset *file, const preset_entry *entry,
     }
 }
 
-static void set_entry(preset *file, const preset_entry *entry) {
+static void set_entry(preset *file, const ini_entry *entry) {
     const cli_option *option = cli_find_program_option(entry->key);
     if (!file->is_trusted && is_option(option, "-hf")) {
         if (!file->repository) file->repository = entry->value;
@@ -190,7 +116,7 @@ static void set_entry(preset *file, const preset_entry *entry) {
 
 /* All keys are weighed before any is set, so that a key may repeat, as "stop" does. */
 static void apply_section(preset *file, bool is_named) {
-    for (preset_entry *entry = file->entries; entry < file->entries + file->count; entry++) {
+    for (ini_entry *entry = file->entries; entry < file->entries + file->count; entry++) {
         entry->is_wanted = is_named ? file->section && !strcasecmp(entry->section, file->section)
                                     : is_shared(entry->section);
         /* llama.cpp's files may open with the version of their format. */
@@ -240,9 +166,9 @@ static void apply(preset *file) {
 /* FILE or FILE:SECTION. */
 static void apply_own(const char *given) {
     const char *colon = file_is_same(given, given) ? NULL : strrchr(given, ':');
-    const char *path = colon ? keep(strndup(given, (size_t)(colon - given))) : given;
+    const char *path = colon ? cli_keep(strndup(given, (size_t)(colon - given))) : given;
     preset file = {.name = cli_input_name(path), .is_trusted = true};
-    read_entries(&file, path);
+    file.entries = ini_file_read(path, file.name, &file.count);
     file.section = find_section(&file, colon ? colon + 1 : NULL);
     if (!file.section) file.section = only_section(&file, colon ? colon + 1 : NULL);
     apply(&file);
@@ -256,7 +182,7 @@ static const char *apply_repository(const char *name, cli_source source) {
     snprintf(label, sizeof label, "%.*s: preset.ini", (int)(tag ? tag - name : 400), name);
     if (tag) tag++;
     preset file = {.name = label};
-    read_entries(&file, source.preset);
+    file.entries = ini_file_read(source.preset, file.name, &file.count);
     file.section = find_section(&file, tag);
     const bool is_tag_used = file.section;
     if (!file.section && !source.model) file.section = only_section(&file, tag);
@@ -270,7 +196,7 @@ static const char *apply_repository(const char *name, cli_source source) {
     const int length = asprintf(&next, "hf:%.*s%s%s", (int)size, target, passes_tag ? ":" : "",
                                 passes_tag ? tag : "");
     ingot_error error;
-    if (!ingot_hub_check_name(keep(length < 0 ? NULL : next), &error)) {
+    if (!ingot_hub_check_name(cli_keep(length < 0 ? NULL : next), &error)) {
         cli_die("%s: %s", label, error.message);
     }
     return next;

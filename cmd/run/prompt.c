@@ -54,7 +54,7 @@ static bool append_markup(rendered_prompt *prompt, ingot_text markup, ingot_erro
  * a channel itself, which neither enable_thinking nor a constraint leaves room for. */
 static bool skip_to_answer(rendered_prompt *prompt, const run_settings *settings,
                            ingot_error *error) {
-    const ingot_text text = {prompt->text.data, prompt->text.size};
+    const ingot_text text = text_of_bytes(prompt->text);
     const bool is_off = is_set_to(settings->reasoning, "off");
     const ingot_text turn = ingot_text_of("<|end|><|start|>assistant");
     if ((is_off || settings->grammar || settings->schema) && text.size >= turn.size &&
@@ -69,7 +69,7 @@ static bool skip_to_answer(rendered_prompt *prompt, const run_settings *settings
 
 static bool apply_template(run_engine *engine, const run_settings *settings, conversation said,
                            rendered_prompt *prompt, ingot_error *error) {
-    const ingot_text source = {engine->template_source.data, engine->template_source.size};
+    const ingot_text source = text_of_bytes(engine->template_source);
     if (!engine->template) engine->template = ingot_chat_template_parse(source, error);
     if (!engine->template) return false;
 
@@ -120,7 +120,7 @@ bool prompt_render(run_engine *engine, const run_settings *settings, conversatio
 bool prompt_tokenize(const run_engine *engine, const rendered_prompt *prompt, ingot_tokens *tokens,
                      ingot_error *error) {
     const ingot_tokenizer *tokenizer = engine->tokenizer;
-    const ingot_text text = {prompt->text.size ? prompt->text.data : "", prompt->text.size};
+    const ingot_text text = text_of_bytes(prompt->text);
     const size_t lost = ingot_tokenizer_lost_bytes(tokenizer, text);
     if (lost) cli_warn("the model has no tokens for %zu of a prompt's bytes", lost);
     const int32_t bos = ingot_tokenizer_bos(tokenizer);

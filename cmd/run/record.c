@@ -53,7 +53,7 @@ static bool read_messages(batch_record *record, run_engine *engine, json_t *mess
 static bool read_prompt(batch_record *record, run_engine *engine, const json_t *prompt,
                         ingot_error *error) {
     if (json_is_string(prompt)) {
-        const ingot_text text = cli_text_of_json(prompt);
+        const ingot_text text = text_of_json(prompt);
         return task_set_prompt(&record->task, engine, (conversation){&text, 1, NULL}, error);
     }
     for (size_t i = 0; i < MAX_OF(json_array_size(prompt), 1); i++) {
@@ -112,7 +112,7 @@ static bool read_text(batch_record *record, const batch_context *context, ingot_
     ingot_bytes joined = {0};
     prompt_join(&joined, context->instruction);
     prompt_join(&joined, text);
-    const ingot_text prompt = {joined.data, joined.size};
+    const ingot_text prompt = text_of_bytes(joined);
     const bool ok =
         task_set_prompt(&record->task, context->engine, (conversation){&prompt, 1, NULL}, error);
     ingot_bytes_free(&joined);
@@ -183,7 +183,7 @@ void record_append_answer(const batch_record *record, const run_engine *engine, 
     for (int i = 0; i < task->settings.count; i++) {
         const ingot_bytes *text = &task->completions[i]->text;
         if (record->format == RECORD_TEXT) {
-            append_as_one_line(lines, (ingot_text){text->data, text->size});
+            append_as_one_line(lines, text_of_bytes(*text));
         } else {
             result_append_line(lines, result_add(start_object(record), engine, task, i),
                                json_flags);

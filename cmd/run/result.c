@@ -26,9 +26,7 @@ json_t *result_logprobs(const run_engine *engine, const ingot_completion *comple
     return tokens;
 }
 
-json_t *result_text(const ingot_bytes *bytes) {
-    return cli_json_text((ingot_text){bytes->data, bytes->size});
-}
+json_t *result_text(const ingot_bytes *bytes) { return cli_json_text(text_of_bytes(*bytes)); }
 
 const char *result_finish_reason(const ingot_completion *completion) {
     return completion->finish == INGOT_FINISHED_STOP ? "stop" : "length";

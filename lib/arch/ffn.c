@@ -1,7 +1,6 @@
 /* Feed-forward blocks, dense and routed. */
 #include "arch/blocks.h"
-
-enum { GATING_SOFTMAX = 1, GATING_SIGMOID = 2, GATING_SOFTMAX_OF_CHOSEN = 3 };
+#include "gguf/format.h"
 
 static operand gate_and_project(builder *b, matmul_op hidden, const char *down, operand residual) {
     hidden.part_count = 2;
@@ -35,14 +34,14 @@ static int hidden_width(const builder *b, const char *gate, const char *up, cons
 }
 
 route_op ffn_routing(builder *b, bool normalise) {
-    const int gating = key_int_or(b, "expert_gating_func", GATING_SOFTMAX);
-    if (gating > GATING_SOFTMAX_OF_CHOSEN) {
+    const int gating = key_int_or(b, "expert_gating_func", GGUF_GATING_SOFTMAX);
+    if (gating > GGUF_GATING_SOFTMAX_OF_CHOSEN) {
         GRAPH_FAIL(b->graph, "expert gating function %d is not supported", gating);
     }
     route_op routing = {.used = key_int_or(b, "expert_used_count", 0),
-                        .sigmoid = gating == GATING_SIGMOID,
+                        .sigmoid = gating == GGUF_GATING_SIGMOID,
                         .normalise = key_int_or(b, "expert_weights_norm", normalise) ||
-                                     gating == GATING_SOFTMAX_OF_CHOSEN,
+                                     gating == GGUF_GATING_SOFTMAX_OF_CHOSEN,
                         .scale = key_float_or(b, "expert_weights_scale", 1)};
     if (routing.scale == 0) routing.scale = 1;
     const int groups = key_int_or(b, "expert_group_count", 1);

@@ -11,6 +11,10 @@ static inline bool text_is_space(char byte) {
     return byte == ' ' || (byte >= '\t' && byte <= '\r');
 }
 
+static inline ingot_text text_of_bytes(ingot_bytes bytes) {
+    return (ingot_text){bytes.data ? bytes.data : "", bytes.size};
+}
+
 static inline bool text_starts_with(ingot_text text, const char *start) {
     return text.size >= strlen(start) && !memcmp(text.data, start, strlen(start));
 }

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/json.h"
 #include "base/memory.h"
 #include "ingot/convert.h"
 #include "ingot/gguf.h"
@@ -56,7 +57,6 @@ json_t *convert_read_json(converter *c, const char *name);
 int64_t convert_json_count(const json_t *value, int64_t limit);
 /* "" for anything but a string. */
 const char *convert_json_string(const json_t *object, const char *key);
-ingot_text convert_json_text(const json_t *string);
 
 /* config.c. A setting may have several spellings, "a|b". Null counts as absent, and a bool as a
  * number. */

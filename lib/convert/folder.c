@@ -75,7 +75,3 @@ const char *convert_json_string(const json_t *object, const char *key) {
     const char *string = json_string_value(json_object_get(object, key));
     return string ? string : "";
 }
-
-ingot_text convert_json_text(const json_t *string) {
-    return (ingot_text){json_string_value(string), json_string_length(string)};
-}

@@ -3,8 +3,7 @@
 #include <string.h>
 
 #include "convert/family.h"
-
-enum { GATING_SOFTMAX = 1, GATING_SIGMOID = 2 };
+#include "gguf/format.h"
 
 static const char *full_key(const converter *c, const char *key, char *room) {
     snprintf(room, CONVERT_NAME_LIMIT, "%s.%s", c->family->name, key);
@@ -78,7 +77,8 @@ void convert_describe_routing(converter *c, bool is_sigmoid, bool has_groups) {
     convert_expect_word(c, "scoring_func", is_sigmoid ? "sigmoid" : "softmax");
     convert_expect(c, "moe_layer_freq", 1);
     convert_set_u32(c, "leading_dense_block_count", leading_dense_layers(c));
-    convert_set_u32(c, "expert_gating_func", is_sigmoid ? GATING_SIGMOID : GATING_SOFTMAX);
+    convert_set_u32(c, "expert_gating_func",
+                    is_sigmoid ? GGUF_GATING_SIGMOID : GGUF_GATING_SOFTMAX);
     convert_set_u32(c, "expert_shared_count",
                     convert_count(c, "num_shared_experts|n_shared_experts", 0));
     convert_set_f32(c, "expert_weights_scale", convert_number(c, "routed_scaling_factor", 1));

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/half.h"
 #include "convert/tensors.h"
 
 enum { MXFP4_WEIGHTS = 32, MXFP4_PACKED = 16 };
@@ -61,8 +62,8 @@ static void read_row(const tensor_axis *columns, const source_tensor *source, in
 
 static float largest_value(ingot_type type) {
     switch (type) {
-    case INGOT_F16: return 65504.0f;
-    case INGOT_Q8_0: return 65504.0f * 127;
+    case INGOT_F16: return HALF_LARGEST;
+    case INGOT_Q8_0: return HALF_LARGEST * INT8_MAX;
     case INGOT_BF16: return 0x1.fep127f;
     default: return FLT_MAX;
     }

@@ -12,6 +12,8 @@
 
 /* general.quantization_version. A later one may lay out a type of the same name differently. */
 enum { GGUF_QUANTIZATION_VERSION = 2 };
+/* The values of ARCHITECTURE.expert_gating_func. */
+enum { GGUF_GATING_SOFTMAX = 1, GGUF_GATING_SIGMOID, GGUF_GATING_SOFTMAX_OF_CHOSEN };
 
 /* `value` is that of GGUF_ALIGNMENT_KEY, or NULL. */
 bool gguf_alignment(const ingot_gguf_value *value, size_t *alignment, ingot_error *error);

@@ -6,7 +6,7 @@
 #include "gguf/format.h"
 #include "hub/listing.h"
 
-bool hub_set_add(hub_set *set, const hub_file *file, ingot_error *error) {
+static bool add_to_set(hub_set *set, const hub_file *file, ingot_error *error) {
     if (!memory_reserve(&set->files, &set->capacity, set->count + 1, sizeof file, error))
         return false;
     set->files[set->count++] = file;
@@ -58,7 +58,7 @@ bool hub_choose_shards(const hub_listing *listing, const hub_file *first, hub_se
     ingot_text stem = {first->path, 0};
     int index = 0, count = 0;
     if (!gguf_parse_shard_name(first->path, &stem.size, &index, &count)) {
-        return hub_set_add(set, first, error);
+        return add_to_set(set, first, error);
     }
     if (count > INGOT_GGUF_MAX_SHARDS) {
         return FAIL(error, "has %d shards; the limit is %d", count, INGOT_GGUF_MAX_SHARDS);
@@ -68,7 +68,7 @@ bool hub_choose_shards(const hub_listing *listing, const hub_file *first, hub_se
         if (!gguf_shard_path(path, stem, i, count, error)) return false;
         const hub_file *shard = hub_listed(listing, path);
         if (!shard) return FAIL(error, "the repository lacks the shard %s", path);
-        if (!hub_set_add(set, shard, error)) return false;
+        if (!add_to_set(set, shard, error)) return false;
     }
     return true;
 }
@@ -93,7 +93,7 @@ bool hub_choose_safetensors(const hub_listing *listing, hub_set *set, ingot_erro
             matches_any(file->path, described, COUNT_OF(described), 0) ||
             (whole ? file == whole
                    : matches_any(file->path, sharded, COUNT_OF(sharded), FNM_PATHNAME));
-        if (is_wanted && !hub_set_add(set, file, error)) return false;
+        if (is_wanted && !add_to_set(set, file, error)) return false;
     }
     return true;
 }

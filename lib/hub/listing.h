@@ -28,8 +28,6 @@ typedef struct {
     size_t count, capacity;
 } hub_set;
 
-bool hub_set_add(hub_set *set, const hub_file *file, ingot_error *error);
-
 /* Counts the GGUF models whose path has `type` as a whole word (all, if it is NULL), and gives the
  * one with the shortest path, or that model's first shard. */
 size_t hub_match_gguf(const hub_listing *listing, const char *type, const hub_file **best);

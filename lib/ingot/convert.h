@@ -13,8 +13,9 @@ typedef struct {
 
 /* Reads config.json, model.safetensors or the shards in model.safetensors.index.json, and whichever
  * of these are there: tokenizer.json, tokenizer.model, tokenizer_config.json, added_tokens.json,
- * special_tokens_map.json, generation_config.json, chat_template.jinja and chat_template.json.
- * `output` takes its name only once it is complete, and is never one of those files. */
+ * special_tokens_map.json, generation_config.json, chat_template.jinja, chat_template.json and
+ * additional_chat_templates/. `output` takes its name only once it is complete, and is never one of
+ * those files. */
 bool ingot_convert(const char *folder, const char *output, const ingot_convert_options *options,
                    ingot_error *error);
 

@@ -4,6 +4,7 @@
 #include <jansson.h>
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "text/jinja/syntax.h"
 
 /* ingot-template(7) states these. A render's allowances grow with its input. */
@@ -83,8 +84,7 @@ static jinja_value from_json(jinja_state *state, json_t *json, jinja_char mark) 
         }
         value = jinja_list(&list, JINJA_PLAIN);
     } else if (json_is_string(json)) {
-        value =
-            from_text(state, (ingot_text){json_string_value(json), json_string_length(json)}, mark);
+        value = from_text(state, text_of_json(json), mark);
     } else if (json_is_integer(json)) {
         value = jinja_integer(json_integer_value(json));
     } else if (json_is_real(json)) {

@@ -124,11 +124,25 @@ key() { ingot-inspect out.gguf --get "$1"; }
         model/tokenizer_config.json
     echo '{"eos_token_id": [2, 7], "top_k": 20}' >model/generation_config.json
     printf '\xef\xbb\xbfown template' >model/chat_template.jinja
+    mkdir model/additional_chat_templates
+    printf 'with tools' | tee model/additional_chat_templates/{tool_use.jinja,notes.txt}
     ingot-convert model out.gguf
     [ "$(key tokenizer.ggml.add_bos_token)" = true ]
     [ "$(key tokenizer.ggml.eot_token_id)" = 7 ]
     [ "$(key general.sampling.top_k)" = 20 ]
     [ "$(key tokenizer.chat_template)" = 'own template' ]
+    [ "$(key tokenizer.chat_template.tool_use)" = 'with tools' ]
+    run -1 key tokenizer.chat_template.notes
+}
+
+@test "an added token takes the spaces that its settings say, as in the tokenizers package" {
+    sed -i -e 's/\(im_start|>", [^}]*"lstrip": \)false/\1true/' \
+        -e 's/\(im_end|>", [^}]*"rstrip": \)false/\1true/' model/tokenizer.json
+    ingot-convert model out.gguf
+    run -0 ingot-tokenize out.gguf --ids -p 'a \n<|im_start|> b <|im_end|>\t c <|endoftext|> '
+    [ "$output" = '[67, 1, 282, 223, 2, 69, 223, 0, 223]' ]
+    ingot-edit out.gguf bad.gguf --set 'ingot.tokenizer.lstrip_token_ids=[288]'
+    exits_saying 1 "item 0 is not a token's id" ingot-tokenize bad.gguf -p a
 }
 
 @test "a SentencePiece tokenizer gives that package's ids from either of its files" {

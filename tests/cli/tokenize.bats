@@ -18,6 +18,9 @@ load common
     run -1 grep -c $'\033' listing
     count=$(ingot-tokenize "$TOY" --json <text | "$PYTHON" -c 'import json; print(json.loads(input())["count"])')
     [ "$(tail -n 1 listing)" = "Total number of tokens: $count" ]
+    command -v script >/dev/null || skip "no script command"
+    ingot-tokenize "$TOY" --ids <text >ids
+    TOY=$TOY script -qec 'ingot-tokenize "$TOY" --decode -f ids' /dev/null | grep -qF '\x1b[31m'
 }
 
 @test "wrong ids and wrong usage are refused" {

@@ -28,11 +28,11 @@ static bool read_vocabulary(converter *c, convert_vocabulary *v, json_t *ids) {
 /* A merge is "left right" or ["left", "right"]. */
 static bool split_merge(const json_t *merge, ingot_text *left, ingot_text *right) {
     if (json_is_array(merge)) {
-        *left = convert_json_text(json_array_get(merge, 0));
-        *right = convert_json_text(json_array_get(merge, 1));
+        *left = text_of_json(json_array_get(merge, 0));
+        *right = text_of_json(json_array_get(merge, 1));
         return json_array_size(merge) == 2 && left->size && right->size;
     }
-    const ingot_text both = convert_json_text(merge);
+    const ingot_text both = text_of_json(merge);
     const char *space = both.size ? memchr(both.data + 1, ' ', both.size - 1) : NULL;
     if (!space) return false;
     *left = (ingot_text){both.data, (size_t)(space - both.data)};

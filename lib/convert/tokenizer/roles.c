@@ -1,5 +1,8 @@
 /* How a tokenizer is used: the tokens that open and end a text, the chat template and sampling. */
+#include <dirent.h>
+#include <fnmatch.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -90,26 +93,52 @@ static void describe_stops(converter *c, const convert_vocabulary *v, int64_t eo
 }
 
 static void set_template(converter *c, const char *name, ingot_text text) {
-    char key[CONVERT_NAME_LIMIT] = "tokenizer.chat_template";
+    char key[INGOT_GGUF_MAX_NAME] = "tokenizer.chat_template";
     if (strcmp(name, "default") != 0) snprintf(key, sizeof key, "tokenizer.chat_template.%s", name);
     if (text.size) ingot_gguf_set_string(c->writer, key, text);
 }
 
-static void describe_templates(converter *c, const convert_vocabulary *v) {
+static void copy_template(converter *c, const char *name, const char *file_name) {
     file_mapping file;
-    if (convert_has_file(c, "chat_template.jinja") &&
-        convert_map_file(c, "chat_template.jinja", &file)) {
-        set_template(c, "default", text_without_mark(file_text(file)));
-        file_unmap(&file);
+    if (!convert_map_file(c, file_name, &file)) return;
+    set_template(c, name, text_without_mark(file_text(file)));
+    file_unmap(&file);
+}
+
+static int is_template(const struct dirent *entry) {
+    return !fnmatch("*.jinja", entry->d_name, FNM_PERIOD);
+}
+
+static void copy_named_templates(converter *c) {
+    static const char folder[] = "additional_chat_templates";
+    if (!convert_has_file(c, folder)) return;
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", c->folder, folder);
+    struct dirent **entries = NULL;
+    const int count = scandir(path, &entries, is_template, alphasort);
+    if (count < 0) convert_fail(c, "%s: %s", folder, strerror(errno));
+    for (int i = 0; i < count; i++) {
+        snprintf(path, sizeof path, "%s/%s", folder, entries[i]->d_name);
+        *strrchr(entries[i]->d_name, '.') = '\0';
+        copy_template(c, entries[i]->d_name, path);
+        free(entries[i]);
+    }
+    free(entries);
+}
+
+static void describe_templates(converter *c, const convert_vocabulary *v) {
+    copy_named_templates(c);
+    if (convert_has_file(c, "chat_template.jinja")) {
+        copy_template(c, "default", "chat_template.jinja");
         return;
     }
     json_t *own_file = convert_read_json(c, "chat_template.json"), *entry;
     const json_t *templates = json_object_get(own_file ? own_file : v->settings, "chat_template");
-    set_template(c, "default", convert_json_text(templates));
+    set_template(c, "default", text_of_json(templates));
     size_t index;
     json_array_foreach(templates, index, entry) {
         set_template(c, convert_json_string(entry, "name"),
-                     convert_json_text(json_object_get(entry, "template")));
+                     text_of_json(json_object_get(entry, "template")));
     }
     json_decref(own_file);
 }

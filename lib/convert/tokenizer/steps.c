@@ -5,7 +5,8 @@
 #include "convert/tokenizer/vocabulary.h"
 #include "text/tokenizer/pretokenizers.h"
 
-const json_t *convert_step(const json_t *tokenizer, const char *part, size_t index) {
+/* A part is one step or a sequence of them. NULL past the last. */
+static const json_t *step_at(const json_t *tokenizer, const char *part, size_t index) {
     const json_t *whole = convert_setting(tokenizer, part);
     const json_t *steps = convert_setting(whole, "normalizers|pretokenizers|processors");
     if (steps) return json_array_get(steps, index);
@@ -18,7 +19,7 @@ static bool has(const json_t *step, const char *key, const char *choices) {
 
 const json_t *convert_find_step(const json_t *tokenizer, const char *part, const char *type) {
     const json_t *step;
-    for (size_t i = 0; (step = convert_step(tokenizer, part, i)); i++) {
+    for (size_t i = 0; (step = step_at(tokenizer, part, i)); i++) {
         if (has(step, "type", type)) break;
     }
     return step;
@@ -45,20 +46,20 @@ static bool read_pattern(const json_t *step, ingot_text *pattern) {
     /* Keeping only the matches is the same as isolating them for the patterns that are published
      * that way, which leave no gaps. */
     const bool is_inverted = json_is_true(json_object_get(step, "invert"));
-    *pattern = convert_json_text(json_object_get(json_object_get(step, "pattern"), "Regex"));
+    *pattern = text_of_json(json_object_get(json_object_get(step, "pattern"), "Regex"));
     return has(step, "type", "Split") && pattern->data &&
            has(step, "behavior", is_inverted ? "Isolated|Removed" : "Isolated");
 }
 
 bool convert_describe_byte_level(converter *c, const convert_vocabulary *v) {
     const json_t *step;
-    for (size_t i = 0; (step = convert_step(v->tokenizer, "normalizer", i)); i++) {
+    for (size_t i = 0; (step = step_at(v->tokenizer, "normalizer", i)); i++) {
         if (!has(step, "type", "NFC")) return refuse(c, "normalizer", step);
         ingot_gguf_set_bool(c->writer, "tokenizer.ggml.normalizer.nfc", true);
     }
     ingot_text patterns[PRETOKENIZER_MAX_PATTERNS + 1] = {{"", 0}};
     size_t count = 0;
-    for (size_t i = 0; (step = convert_step(v->tokenizer, "pre_tokenizer", i)); i++) {
+    for (size_t i = 0; (step = step_at(v->tokenizer, "pre_tokenizer", i)); i++) {
         ingot_text pattern = {0};
         if (!read_pattern(step, &pattern)) return refuse(c, "pre-tokenizer", step);
         if (pattern.data && count < COUNT_OF(patterns)) patterns[count++] = pattern;
@@ -76,7 +77,7 @@ bool convert_describe_byte_level(converter *c, const convert_vocabulary *v) {
 
 bool convert_read_space_marking(converter *c, convert_vocabulary *v) {
     const json_t *step;
-    for (size_t i = 0; (step = convert_step(v->tokenizer, "normalizer", i)); i++) {
+    for (size_t i = 0; (step = step_at(v->tokenizer, "normalizer", i)); i++) {
         if (has(step, "type", "Prepend") && has(step, "prepend", SPACE_MARK)) {
             v->adds_space = true;
         } else if (!has(step, "type", "Replace") || !has(step, "content", SPACE_MARK) ||
@@ -84,7 +85,7 @@ bool convert_read_space_marking(converter *c, convert_vocabulary *v) {
             return refuse(c, "normalizer", step);
         }
     }
-    for (size_t i = 0; (step = convert_step(v->tokenizer, "pre_tokenizer", i)); i++) {
+    for (size_t i = 0; (step = step_at(v->tokenizer, "pre_tokenizer", i)); i++) {
         if (has(step, "type", "Metaspace") && json_is_false(json_object_get(step, "split"))) {
             v->adds_space |= !has(step, "prepend_scheme", "never");
         } else if (!has(step, "type", "Split") ||

@@ -49,7 +49,7 @@ static void add_token(converter *c, convert_vocabulary *v, int64_t id, ingot_tex
 }
 
 static void add_entry(converter *c, convert_vocabulary *v, int64_t id, const json_t *entry) {
-    add_token(c, v, id, convert_json_text(json_object_get(entry, "content")),
+    add_token(c, v, id, text_of_json(json_object_get(entry, "content")),
               json_is_true(json_object_get(entry, "special")));
     if (id >= 0 && (size_t)id < v->count) v->entries[id] = entry;
 }
@@ -130,8 +130,8 @@ static void set_ids_with(converter *c, const convert_vocabulary *v, const char *
 }
 
 static void describe_matching(converter *c, const convert_vocabulary *v) {
-    set_ids_with(c, v, "lstrip", "tokenizer.ggml.lstrip_token_ids");
-    set_ids_with(c, v, "rstrip", "tokenizer.ggml.rstrip_token_ids");
+    set_ids_with(c, v, "lstrip", "ingot.tokenizer.lstrip_token_ids");
+    set_ids_with(c, v, "rstrip", "ingot.tokenizer.rstrip_token_ids");
     for (size_t id = 0; id < v->count; id++) {
         if (!json_is_true(json_object_get(v->entries[id], "single_word"))) continue;
         convert_warn(c, "tokens such as %.*s are single_word, but will match inside words too",

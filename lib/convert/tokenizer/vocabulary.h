@@ -3,11 +3,10 @@
 #define INGOT_CONVERT_TOKENIZER_VOCABULARY_H
 
 #include "convert/converter.h"
+#include "text/tokenizer/pretokenizers.h"
 
 /* The values are GGUF's and SentencePiece's. */
 enum { PIECE_NORMAL = 1, PIECE_UNKNOWN, PIECE_CONTROL, PIECE_ADDED, PIECE_UNUSED, PIECE_BYTE };
-
-#define SPACE_MARK "\xe2\x96\x81" /* U+2581, which stands for a space */
 
 /* One entry for each row of the embeddings. The texts borrow from the files below. */
 typedef struct {
@@ -33,9 +32,7 @@ bool convert_tokenizer(converter *c, size_t count);
 bool convert_read_bpe(converter *c, convert_vocabulary *v);
 bool convert_read_sentencepiece(converter *c, convert_vocabulary *v);
 
-/* steps.c. A normalizer, a pre-tokenizer or a post-processor is one step or a sequence of them.
- * This gives step `index`, or NULL past the last. */
-const json_t *convert_step(const json_t *tokenizer, const char *part, size_t index);
+/* steps.c: the first step of this type in a normalizer, a pre-tokenizer or a post-processor. */
 const json_t *convert_find_step(const json_t *tokenizer, const char *part, const char *type);
 /* Checks the normalizer and the pre-tokenizer, and sets the keys that stand for them. */
 bool convert_describe_byte_level(converter *c, const convert_vocabulary *v);

@@ -18,10 +18,6 @@ static const struct {
     {"<|channel|>final<|message|>", ""},
 };
 
-static ingot_text text_of(const ingot_bytes *bytes) {
-    return (ingot_text){bytes->size ? bytes->data : "", bytes->size};
-}
-
 static ingot_text after(ingot_text text, size_t size) {
     return (ingot_text){text.data + size, text.size - size};
 }
@@ -59,7 +55,7 @@ static bool add_text(answer_builder *answer, ingot_text bytes, ingot_error *erro
     answer->phase = ANSWER_TEXT;
     if (!ingot_bytes_append(&completion->text, bytes.data, bytes.size, error)) return false;
 
-    const ingot_text text = text_of(&completion->text);
+    const ingot_text text = text_of_bytes(completion->text);
     size_t stop = text.size, doubt = text.size;
     for (size_t i = 0; i < answer->request->stop_count; i++) {
         const ingot_text word = answer->request->stops[i];
@@ -102,9 +98,9 @@ static bool look_for_closer(answer_builder *answer, ingot_error *error) {
     ingot_completion *completion = answer->completion;
     ingot_bytes *reasoning = &completion->reasoning;
     if (!completion->settled_reasoning) {
-        keep_only(reasoning, without_leading_space(text_of(reasoning)));
+        keep_only(reasoning, without_leading_space(text_of_bytes(*reasoning)));
     }
-    const ingot_text text = text_of(reasoning), closer = answer->closer;
+    const ingot_text text = text_of_bytes(*reasoning), closer = answer->closer;
     const size_t end = closer.size ? find(text, completion->settled_reasoning, closer, false) : 0;
     const ingot_text body = {text.data, size_without_trailing_space((ingot_text){text.data, end})};
     completion->settled_reasoning =
@@ -122,7 +118,7 @@ static bool look_for_closer(answer_builder *answer, ingot_error *error) {
 
 static bool look_for_opener(answer_builder *answer, ingot_error *error) {
     ingot_bytes *held = &answer->completion->reasoning;
-    const ingot_text text = without_leading_space(text_of(held));
+    const ingot_text text = without_leading_space(text_of_bytes(*held));
     bool may_open = false;
     for (size_t i = 0; i < COUNT_OF(blocks); i++) {
         const size_t size = strlen(blocks[i].opener);
@@ -161,7 +157,7 @@ bool answer_start(answer_builder *answer, ingot_error *error) {
     const bool ok =
         ingot_detokenize(answer->tokenizer, request->prompt + request->prompt_count - count, count,
                          true, &tail, error);
-    answer->closer = ingot_open_reasoning_closer(text_of(&tail));
+    answer->closer = ingot_open_reasoning_closer(text_of_bytes(tail));
     if (answer->closer.size) answer->phase = ANSWER_REASONING;
     ingot_bytes_free(&tail);
     return ok;

@@ -14,7 +14,7 @@ static bool is_word(const jinja_token *token, const char *word) {
            jinja_string_is(token->value, word);
 }
 
-bool jinja_sees(const jinja_parser *parser, const char *word) {
+static bool jinja_sees(const jinja_parser *parser, const char *word) {
     return is_word(parser->token, word);
 }
 

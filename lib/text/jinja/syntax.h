@@ -75,7 +75,6 @@ jinja_value jinja_render(jinja_state *state, const jinja_node *statements, jinja
 
 /* What the statement parser takes from the expression parser. A `word` is a name or a symbol. */
 jinja_node *jinja_new_node(jinja_parser *parser, jinja_node_kind kind, jinja_node *first);
-bool jinja_sees(const jinja_parser *parser, const char *word);
 bool jinja_takes(jinja_parser *parser, const char *word);
 void jinja_expect(jinja_parser *parser, const char *word);
 _Noreturn void jinja_fail_expected(jinja_parser *parser, const char *wanted);

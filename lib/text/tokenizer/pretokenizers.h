@@ -6,6 +6,8 @@
 
 enum { PRETOKENIZER_MAX_PATTERNS = 6 };
 
+#define SPACE_MARK "\xE2\x96\x81" /* U+2581, which stands for a space */
+
 /* What the steps of a tokenizer.json stand for: ByteLevel with use_regex, and Digits with and
  * without individual_digits. A Split step carries its own pattern. */
 #define PRETOKENIZER_BYTE_LEVEL \

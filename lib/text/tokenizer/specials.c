@@ -149,8 +149,8 @@ bool specials_load(ingot_tokenizer *tokenizer, const ingot_gguf *file, ingot_err
     tokenizer->flags = memory_new((size_t)tokenizer->tokens.count, 1, error);
     if (!tokenizer->flags || !load_types(tokenizer, file, error)) return false;
     mark_end_markers(tokenizer);
-    const ingot_gguf_value *left = ingot_gguf_find(file, "tokenizer.ggml.lstrip_token_ids");
-    const ingot_gguf_value *right = ingot_gguf_find(file, "tokenizer.ggml.rstrip_token_ids");
+    const ingot_gguf_value *left = ingot_gguf_find(file, "ingot.tokenizer.lstrip_token_ids");
+    const ingot_gguf_value *right = ingot_gguf_find(file, "ingot.tokenizer.rstrip_token_ids");
     return load_ids(tokenizer, file, error) &&
            load_stripping(tokenizer, left, TOKEN_STRIPS_LEFT, error) &&
            load_stripping(tokenizer, right, TOKEN_STRIPS_RIGHT, error) &&

@@ -13,8 +13,6 @@
 #include "text/tokenizer/splitter.h"
 #include "text/tokenizer/string_index.h"
 
-#define SPACE_MARK "\xE2\x96\x81"
-
 enum { SPACE_MARK_SIZE = 3, MAX_SPECIAL_SIZE = 1024, BYTE_CHARACTER_LIMIT = 324 };
 
 enum {
