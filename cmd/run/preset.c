@@ -131,11 +131,15 @@ static void apply_section(preset *file, bool is_named) {
     }
 }
 
-static const char *find_section(const preset *file, const char *name) {
+static const ini_entry *first_of_section(const preset *file, const char *name) {
     for (size_t i = 0; name && i < file->count; i++) {
-        if (!strcasecmp(file->entries[i].section, name)) return file->entries[i].section;
+        if (!strcasecmp(file->entries[i].section, name)) return &file->entries[i];
     }
     return NULL;
+}
+
+static const char *find_section(const preset *file, const char *name) {
+    return first_of_section(file, name) ? name : NULL;
 }
 
 /* The only named section, or NULL if there is none. Dies where the user has to choose. */
@@ -145,7 +149,7 @@ static const char *only_section(const preset *file, const char *wanted) {
     int count = 0;
     for (size_t i = 0; i < file->count; i++) {
         const char *section = file->entries[i].section;
-        if (is_shared(section) || find_section(file, section) != section) continue;
+        if (is_shared(section) || first_of_section(file, section) != &file->entries[i]) continue;
         const size_t used = strlen(names);
         snprintf(names + used, sizeof names - used, "%s%s", count++ ? ", " : "", section);
         last = section;

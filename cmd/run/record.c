@@ -35,6 +35,18 @@ static bool check_message(json_t *message, ingot_error *error) {
            FAIL(error, "it needs text as its \"content\"");
 }
 
+/* A template may print such a role as it is, or drop its message. */
+static void warn_of_unusual_role(const batch_record *record, const json_t *message) {
+    static bool has_warned;
+    const ingot_text role = text_of_json(json_object_get(message, "role"));
+    if (has_warned || ingot_chat_role_is_usual(role)) return;
+    has_warned = true;
+    cli_warn("line %" PRIu64
+             ": the template may not know the role '%.*s'; the usual ones are "
+             "system, user and assistant",
+             record->line_number, TEXT_ARGS(role));
+}
+
 static bool read_messages(batch_record *record, run_engine *engine, json_t *messages,
                           ingot_error *error) {
     if (!json_array_size(messages)) return FAIL(error, "messages: expected an array of messages");
@@ -42,6 +54,7 @@ static bool read_messages(batch_record *record, run_engine *engine, json_t *mess
         if (!check_message(json_array_get(messages, i), error)) {
             return FAIL_WITHIN(error, "message %zu", i + 1);
         }
+        warn_of_unusual_role(record, json_array_get(messages, i));
     }
     if (record->task.settings.system != given_settings.system &&
         prompt_has_system_message(messages)) {

@@ -14,6 +14,9 @@ typedef struct {
     ingot_text role, content;
 } ingot_chat_message;
 
+/* Whether it is exactly "user", "assistant" or another role that templates commonly know. */
+bool ingot_chat_role_is_usual(ingot_text role);
+
 typedef struct {
     const ingot_chat_message *messages; /* any bytes */
     size_t message_count;

@@ -112,17 +112,26 @@ static jinja_value from_messages(jinja_state *state, const ingot_chat_request *r
     return jinja_list(&list, JINJA_PLAIN);
 }
 
+static const char *const usual_roles[] = {"system", "developer", "user",    "assistant",  "model",
+                                          "tool",   "function",  "ipython", "observation"};
+
+bool ingot_chat_role_is_usual(ingot_text role) {
+    for (size_t i = 0; i < COUNT_OF(usual_roles); i++) {
+        if (ingot_text_is(role, usual_roles[i])) return true;
+    }
+    return false;
+}
+
 /* Templates build markers from roles, as in '<|' + role + '|>'. So the usual roles are not
  * literal, while any other, such as "end", still cannot make a marker. */
 static void unmark_usual_roles(jinja_state *state, jinja_value messages) {
-    static const char *const roles[] = {"system", "developer", "user",    "assistant",  "model",
-                                        "tool",   "function",  "ipython", "observation"};
     const jinja_value key = jinja_string_of(state, "role");
     for (size_t i = 0; messages.kind == JINJA_LIST && i < messages.count; i++) {
         if (messages.items[i].kind != JINJA_DICT) continue;
         jinja_value *role = jinja_dict_find(state, messages.items[i].dict, key);
-        for (size_t r = 0; role && r < COUNT_OF(roles); r++) {
-            if (jinja_string_is(*role, roles[r])) *role = jinja_string_of(state, roles[r]);
+        for (size_t r = 0; role && r < COUNT_OF(usual_roles); r++) {
+            if (jinja_string_is(*role, usual_roles[r]))
+                *role = jinja_string_of(state, usual_roles[r]);
         }
     }
 }

@@ -217,9 +217,11 @@ END
         echo '{"prompt": "A", "n": 1, "system": ["Be brief."]}'
         echo '{"prompt": "A", "max_tokens": 2, "max_completion_tokens": 2, "n": null}'
         echo '{"n": 1, "system": "A", "messages": [{"role": "system", "content": "B"}]}'
+        echo '{"n": 1, "messages": [{"role": "User", "content": "B"}]}'
     } >records
     run -3 toy --batch records -o out
     [[ $output = *'line 5: its system message overrides "system"'* ]]
+    [[ $output = *"line 6: the template may not know the role 'User'"* ]]
     mapfile -t lines < <(jq -r '.error // .completion_tokens' out)
     [[ ${lines[0]} = *"'n' and 'max_tokens' are one option"*count* && ${lines[1]} = *'two values' ]]
     [[ ${lines[2]} = *'system: expected a string' && ${lines[3]} = 2 ]]

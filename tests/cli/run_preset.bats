@@ -42,6 +42,11 @@ publish() {
     exits_saying 1 "no section 'tall'" toy --preset my.ini:tall -p And
 }
 
+@test "a lone named section applies, however many keys it has" {
+    run -0 toy --print-prompt --preset <(printf '[a]\nraw = true\n[*]\nn = 1\n[A]\nprompt = Hi\nseed = 1')
+    [ "$output" = Hi ]
+}
+
 @test "a text is not cut at a comment, nor given its quotes, without a warning" {
     run -0 toy --raw --print-prompt --preset <(echo 'prompt = See a#1 # or 2')
     [[ $output == *"prompt: '# or 2' is taken as a comment"$'\n''See a#1' ]]
