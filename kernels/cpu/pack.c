@@ -144,11 +144,25 @@ bool pack_format(const cpu_kernels *kernels, ingot_type type, bool is_exact, pan
     return true;
 }
 
+/* A short run spends most of its time packing Q8_0, and converting the units would be a fifth of
+ * that. So their bits travel as they are, in the top half of a float. */
+static void move_row_q8_0(const uint8_t *block, int columns, unpacked_row *row) {
+    for (int i = 0; i < columns / BLOCK_COLUMNS; i++, block += block_types[INGOT_Q8_0].bytes) {
+        const uint32_t unit = (uint32_t)(block[0] | block[1] << 8) << 16;
+        memcpy(row->units + i, &unit, sizeof unit);
+        memcpy(row->values + i * BLOCK_COLUMNS, block + 2, BLOCK_COLUMNS);
+    }
+}
+
 static void pack_block_panel(const cpu_kernels *kernels, const panel_format *format,
                              const pack_source *source, panel_place panel) {
     const int weights = block_types[source->type].weights, bytes = block_types[source->type].bytes;
     const int step = CHUNK_COLUMNS / weights * bytes;
-    unpacked_row rows[MAX_PANEL_ROWS] = {0};
+    unpacked_row rows[MAX_PANEL_ROWS];
+    memset(rows, 0, kernels->panel_rows * sizeof *rows);
+    const bool is_moved = source->type == INGOT_Q8_0;
+    panel_format stored = *format;
+    if (is_moved) stored.floats = FLOAT_BRAIN;
     const uint8_t *blocks = source->data;
     for (int first = 0; first < source->columns; first += CHUNK_COLUMNS) {
         const int columns = MIN_OF(CHUNK_COLUMNS, source->columns - first);
@@ -159,10 +173,11 @@ static void pack_block_panel(const cpu_kernels *kernels, const panel_format *for
             const uintptr_t later = (uintptr_t)source->data + source->rows * source->row_bytes +
                                     (first / CHUNK_COLUMNS * source->rows + row) * step;
             for (int at = 0; at < step; at += LINE_BYTES) __builtin_prefetch((void *)(later + at));
-            block_types[source->type].unpack(from, columns, &rows[row]);
+            (is_moved ? move_row_q8_0 : block_types[source->type].unpack)(from, columns,
+                                                                          &rows[row]);
         }
         chunk_room room;
-        kernels->pack_blocks(format, rows, columns, place_whole(&panel, &room));
+        kernels->pack_blocks(&stored, rows, columns, place_whole(&panel, &room));
         place_write(kernels, format, columns, &room, &panel);
     }
 }

@@ -22,6 +22,26 @@ INLINE words zip_high(words a, words b) {
                                             _mm256_unpackhi_epi32((__m256i)a, (__m256i)b), 0x31);
 }
 
+/* Loads join the halves of rows, so that no shuffle has to cross between them. */
+#define HAS_TRANSPOSE
+INLINE void transpose_square(const uint8_t *in, size_t in_stride, uint8_t *out, size_t out_stride) {
+    UNROLLED for (int half = 0; half < 2; half++) {
+        __m256i rows[4];
+        UNROLLED for (int i = 0; i < 4; i++) {
+            const uint8_t *from = in + i * in_stride + 16 * half;
+            rows[i] = _mm256_set_m128i(_mm_loadu_si128((const void *)(from + 4 * in_stride)),
+                                       _mm_loadu_si128((const void *)from));
+        }
+        UNROLLED for (int round = 0; round < 2; round++) {
+            const __m256i a = rows[0], b = rows[1], c = rows[2], d = rows[3];
+            rows[0] = _mm256_unpacklo_epi32(a, c), rows[1] = _mm256_unpackhi_epi32(a, c);
+            rows[2] = _mm256_unpacklo_epi32(b, d), rows[3] = _mm256_unpackhi_epi32(b, d);
+        }
+        UNROLLED for (int i = 0; i < 4; i++)
+            _mm256_storeu_si256((void *)(out + (4 * half + i) * out_stride), rows[i]);
+    }
+}
+
 INLINE floats load_halves(const void *from) { return _mm256_cvtph_ps(_mm_loadu_si128(from)); }
 
 INLINE void store_halves(void *to, floats values) {

@@ -96,6 +96,7 @@ static void rotate(float *x, const float *cosines, const float *sines, int width
     }
 }
 
+#ifndef HAS_TRANSPOSE
 INLINE void transpose_square(const uint8_t *in, size_t in_stride, uint8_t *out, size_t out_stride) {
     words rows[LANES], zipped[LANES];
     UNROLLED for (int i = 0; i < LANES; i++) rows[i] = (words)load(in + i * in_stride);
@@ -108,6 +109,7 @@ INLINE void transpose_square(const uint8_t *in, size_t in_stride, uint8_t *out, 
     }
     UNROLLED for (int i = 0; i < LANES; i++) store(out + i * out_stride, (floats)rows[i]);
 }
+#endif
 
 static void transpose(const void *in, size_t in_stride, int rows, int columns, void *out,
                       size_t out_stride) {
