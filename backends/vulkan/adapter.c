@@ -6,20 +6,10 @@
 
 #include "base/memory.h"
 #include "gpu/dialect.h"
+#include "vulkan/matrices.h"
 
 /* The preferred size leaves a lane many registers, where a device offers a choice. */
 enum { PREFERRED_SUBGROUP = 16, WIDEST_WAVE = 32, SHARED_BYTES_NEEDED = 32768 };
-
-/* The names of whichever extension for cooperative matrices the kernels were compiled with. */
-#ifdef INGOT_VULKAN_KHR_MATRICES
-#define MATRIX_EXTENSION VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME
-#define MATRIX_NAME(start) start##KHR
-#define RESULT_TYPE ResultType
-#else
-#define MATRIX_EXTENSION VK_NV_COOPERATIVE_MATRIX_EXTENSION_NAME
-#define MATRIX_NAME(start) start##NV
-#define RESULT_TYPE DType
-#endif
 
 typedef struct {
     VkPhysicalDeviceFeatures2 v10;
@@ -102,34 +92,6 @@ static bool read_properties(const vulkan_api *vk, vulkan_adapter *self, extensio
            limits->maxComputeSharedMemorySize >= SHARED_BYTES_NEEDED;
 }
 
-typedef MATRIX_NAME(VkCooperativeMatrixProperties) matrix_shape;
-
-static bool is_usable(const vulkan_adapter *self, const matrix_shape *shape) {
-    const unsigned side = shape->MSize;
-    return shape->AType == MATRIX_NAME(VK_COMPONENT_TYPE_FLOAT16_) &&
-           shape->BType == shape->AType &&
-           shape->CType == MATRIX_NAME(VK_COMPONENT_TYPE_FLOAT32_) &&
-           shape->RESULT_TYPE == shape->CType && shape->scope == MATRIX_NAME(VK_SCOPE_SUBGROUP_) &&
-           shape->NSize == side && shape->KSize == side && (side == 8 || side == 16) &&
-           self->subgroup == self->wave && self->wave >= side;
-}
-
-static unsigned find_matrix_side(const vulkan_api *vk, const vulkan_adapter *self) {
-    matrix_shape shapes[128];
-    uint32_t count = COUNT_OF(shapes), side = 0;
-    for (uint32_t i = 0; i < count; i++) {
-        shapes[i] =
-            (matrix_shape){.sType = MATRIX_NAME(VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_)};
-    }
-    const MATRIX_NAME(PFN_vkGetPhysicalDeviceCooperativeMatrixProperties) list =
-        VULKAN_EXTENSION_FUNCTION(vk, MATRIX_NAME(GetPhysicalDeviceCooperativeMatrixProperties));
-    if (!list || list(self->handle, &count, shapes) < 0) return 0;
-    for (uint32_t i = 0; i < count; i++) {
-        if (is_usable(self, &shapes[i])) side = MAX_OF(side, shapes[i].MSize);
-    }
-    return side;
-}
-
 static bool read_features(const vulkan_api *vk, vulkan_adapter *self, extension_list extensions) {
     feature_chain chain;
     start_features(&chain);
@@ -137,8 +99,9 @@ static bool read_features(const vulkan_api *vk, vulkan_adapter *self, extension_
     if (has(extensions, VK_EXT_DEVICE_FAULT_EXTENSION_NAME)) link_after(&chain.v10, &faults);
     vk->GetPhysicalDeviceFeatures2(self->handle, &chain.v10);
     self->reports_faults = faults.deviceFault;
-    if (has(extensions, MATRIX_EXTENSION) && chain.v12.shaderFloat16) {
-        self->matrix_side = find_matrix_side(vk, self);
+    if (has(extensions, MATRIX_EXTENSION) && chain.v12.shaderFloat16 &&
+        self->subgroup == self->wave) {
+        self->matrix_side = vulkan_matrix_side(vk, self->handle, self->wave);
     }
 #define X(feature) &&chain.feature
     return true NEEDED_FEATURES(X);
@@ -248,10 +211,7 @@ VkResult vulkan_connect(const vulkan_adapter *adapter, VkDevice *handle) {
         extensions[extension_count++] = VK_EXT_DEVICE_FAULT_EXTENSION_NAME;
         link_after(&chain.v10, &faults);
     }
-    const VkStructureType kind =
-        MATRIX_NAME(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_);
-    MATRIX_NAME(VkPhysicalDeviceCooperativeMatrixFeatures)
-    matrices = {kind, .cooperativeMatrix = VK_TRUE};
+    matrix_features matrices = MATRICES_ENABLED;
     if (adapter->matrix_side) {
         extensions[extension_count++] = MATRIX_EXTENSION;
         link_after(&chain.v10, &matrices);

@@ -33,9 +33,7 @@ typedef struct {
 /* The process's one instance, or NULL without a loader of version 1.3 and a driver. */
 const vulkan_api *vulkan_api_get(void);
 
-/* The name may be a macro. */
-#define VULKAN_EXTENSION_FUNCTION(api, name) VULKAN_FUNCTION_NAMED(api, name)
-#define VULKAN_FUNCTION_NAMED(api, name) \
+#define VULKAN_EXTENSION_FUNCTION(api, name) \
     ((PFN_vk##name)(api)->GetInstanceProcAddr((api)->instance, "vk" #name))
 
 /* A structure's first field. */

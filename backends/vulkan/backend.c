@@ -35,10 +35,12 @@ static bool read_switches(vulkan_device *self, ingot_error *error) {
         const ingot_text word = {rest, strcspn(rest, ",")};
         if (ingot_text_is(word, "serial")) {
             self->is_serial = true;
+        } else if (ingot_text_is(word, "general")) {
+            self->is_general = true;
         } else if (ingot_text_is(word, "no-matrices")) {
             self->adapter.matrix_side = 0;
         } else {
-            return FAIL(error, "INGOT_VULKAN: '%.*s' is neither serial nor no-matrices",
+            return FAIL(error, "INGOT_VULKAN: '%.*s' is not serial, general or no-matrices",
                         TEXT_ARGS(word));
         }
         rest += word.size;

@@ -1,5 +1,4 @@
-# Built where glslc and Vulkan's headers are, unless VULKAN=0. Debian 12's know only NVIDIA's
-# extension for cooperative matrices: name newer ones with GLSLC and VULKAN_INCLUDE.
+# Built where glslc and Vulkan's headers are, unless VULKAN=0. GLSLC and VULKAN_INCLUDE name others.
 GLSLC ?= glslc
 VULKAN_CFLAGS := $(VULKAN_INCLUDE:%=-isystem %)
 vulkan_headers_have = $(CC) $(CPPFLAGS) $(VULKAN_CFLAGS) -include vulkan/vulkan_core.h -dM -E - \
@@ -11,15 +10,12 @@ endif
 
 ifeq ($(VULKAN),1)
 SPIRV := $(BUILD)/generated/vulkan
-VULKAN_MATRICES := $(shell $(call vulkan_headers_have,VK_KHR_cooperative_matrix) && \
-	printf '\043version 460\n\043extension GL_KHR_cooperative_matrix : require\n' | \
-	$(GLSLC) -fshader-stage=comp -E - >/dev/null 2>&1 && echo -DINGOT_VULKAN_KHR_MATRICES)
 # No -O: it takes five times as long, and every driver optimises for itself.
-GLSLC_FLAGS := --target-env=vulkan1.2 -Werror -Ikernels $(VULKAN_MATRICES)
+GLSLC_FLAGS := --target-env=vulkan1.2 -Werror -Ikernels
 
 LIBRARY_SOURCES += $(wildcard backends/vulkan/*.c)
 DEFINES += -DINGOT_HAS_VULKAN
-FLAGS_backends/vulkan/ := $(VULKAN_CFLAGS) $(VULKAN_MATRICES)
+FLAGS_backends/vulkan/ := $(VULKAN_CFLAGS)
 
 # One of the lists in kernels.h, as words whose fields are joined by colons.
 kernel_list = $(shell echo '$(1)(X)' | $(CC) -E -P -imacros kernels/gpu/kernels.h \
@@ -63,12 +59,6 @@ $(SPIRV)/shaders.inc: $(SHADERS:%=$(SPIRV)/%.words)
 	printf 'PRODUCT(%s, %s),\n' $(subst ., ,$(PRODUCT_SHADERS)); echo '};'; } >$@
 
 $(call object,backends/vulkan/pipelines.c): $(SPIRV)/shaders.inc
-# Other tools may have the other extension.
-$(call object,backends/vulkan/adapter.c): $(SPIRV)/matrices
-$(patsubst %,$(SPIRV)/%.words,$(filter attend_matrices multiply_tiles.%,$(SHADERS))): \
-	$(SPIRV)/matrices
-$(SPIRV)/matrices: FORCE
-	@mkdir -p $(@D) && echo $(VULKAN_MATRICES) | cmp -s - $@ || echo $(VULKAN_MATRICES) >$@
 -include $(wildcard $(SPIRV)/*.d)
 # glslc has no -MP, for headers that have gone.
 kernels/%.glsl: ;

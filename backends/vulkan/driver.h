@@ -59,6 +59,7 @@ typedef struct {
     vulkan_context *context;
     VkDevice handle; /* the context's */
     bool is_serial;  /* each op is submitted alone, and awaited */
+    bool is_general; /* multiply_spans has one pipeline for each type */
 
     memory_block *slabs[PLACE_COUNT]; /* from which small buffers are being cut */
 

@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "base/threads.h"
 #include "vulkan/driver.h"
+#include "vulkan/matrices.h"
 
 typedef struct {
     const char *name;
@@ -141,12 +142,21 @@ void vulkan_stop_pipelines(vulkan_device *self) {
     self->vk->DestroyPipelineLayout(self->handle, self->context->layout, NULL);
 }
 
+static VkResult create_module(const vulkan_device *self, const shader *source,
+                              VkShaderModule *module) {
+    uint32_t *words = malloc(2 * source->size);
+    if (!words) return VK_ERROR_OUT_OF_HOST_MEMORY;
+    const size_t count = vulkan_respell_matrices(source->code, source->size / sizeof *words, words);
+    const VkShaderModuleCreateInfo info = {STYPE(SHADER_MODULE_CREATE_INFO),
+                                           .codeSize = sizeof *words * count, .pCode = words};
+    const VkResult result = self->vk->CreateShaderModule(self->handle, &info, NULL, module);
+    free(words);
+    return result;
+}
+
 static VkResult compile(const vulkan_device *self, pipeline_entry *entry) {
-    const VkShaderModuleCreateInfo code = {STYPE(SHADER_MODULE_CREATE_INFO),
-                                           .codeSize = entry->source->size,
-                                           .pCode = entry->source->code};
     VkShaderModule module;
-    VkResult result = self->vk->CreateShaderModule(self->handle, &code, NULL, &module);
+    VkResult result = create_module(self, entry->source, &module);
     if (result) return result;
     VkSpecializationMapEntry places[sizeof(constants) / sizeof(uint32_t)];
     for (uint32_t i = 0; i < COUNT_OF(places); i++) {

@@ -67,13 +67,16 @@ static uint slots_of(const product *job) {
 
 /* Every group rounds the whole input, so groups are as tall as they can be while most
  * processors still get one. */
-static void shape_spans(const gpu_lowering *lowering, const product *job, product_shape *shape,
-                        gpu_dispatch *dispatch) {
+static void shape_spans(const gpu_lowering *lowering, const product *job,
+                        multiply_arguments *arguments, gpu_dispatch *dispatch) {
     const vulkan_adapter *adapter = adapter_of(lowering);
+    const bool is_general = ((const vulkan_device *)lowering->device)->is_general;
+    product_shape *shape = &arguments->shape;
     const weight *matrix = job->parts[0].matrix;
     const strip_shape strips = vulkan_strips_of(matrix);
     const uint spans = strips.spans * (job->mode == BY_TOKEN ? job->used : 1);
-    const uint most_tokens = job->tokens <= FEW_TOKENS ? FEW_TOKENS : MOST_SPAN_TOKENS;
+    const uint most_tokens =
+        job->tokens <= FEW_TOKENS && !is_general ? FEW_TOKENS : MOST_SPAN_TOKENS;
     const uint tokens = job->tokens == 1 ? 1 : most_tokens;
     const uint token_groups = DIVIDE_UP(job->tokens, tokens), slots = slots_of(job);
     const uint64_t all_slots = (uint64_t)(slots + job->rows_beside) * job->depth * token_groups;
@@ -85,15 +88,17 @@ static void shape_spans(const gpu_lowering *lowering, const product *job, produc
         shift++;
     }
     /* A group that has a processor to itself needs more threads to keep its memory busy. */
-    const bool is_wide = tokens == 1 && !adapter->is_unified && spans << shift > GROUP_THREADS &&
+    const bool is_wide = tokens == 1 && !adapter->is_unified && !is_general &&
+                         spans << shift > GROUP_THREADS &&
                          all_slots >> shift <= (uint)adapter->processors &&
                          adapter->most_threads >= 2 * GROUP_THREADS;
     const uint threads = is_wide ? 2 * GROUP_THREADS : GROUP_THREADS;
 
     const bool is_float = ingot_type_describe(matrix->type)->block_weights == 1;
-    const uint planes = is_float ? 4 : 1 + job->is_fine;
+    const uint planes = is_float ? 4 : 1 + (job->is_fine || is_general);
     const uint span_bytes = tokens * strips.span_weights / 16 * (16 * planes + 8);
-    const uint room = shared_limit(lowering) - sizeof(float) * threads * tokens - SMALL_ARRAY_BYTES;
+    const uint sum_bytes = sizeof(float) * threads * (is_general ? most_tokens : tokens);
+    const uint room = shared_limit(lowering) - sum_bytes - SMALL_ARRAY_BYTES;
     uint chunk = MIN_OF(spans, room / span_bytes);
     if (chunk < spans && chunk > threads >> shift) chunk -= chunk % (threads >> shift);
 
@@ -112,6 +117,10 @@ static void shape_spans(const gpu_lowering *lowering, const product *job, produc
         shape->columns % strips.span_weights) {
         dispatch->variant |= PRODUCT_RAGGED;
     }
+    if (!is_general) return;
+    arguments->extras.variant = dispatch->variant;
+    dispatch->variant = PRODUCT_GENERAL | PRODUCT_FINE | most_tokens << PRODUCT_TOKENS_SHIFT;
+    dispatch->shared_bytes = room;
 }
 
 typedef struct {
@@ -186,7 +195,11 @@ static void emit(gpu_lowering *lowering, const product *job, gpu_address gate) {
                              .overlaps = job->overlaps};
     if (job->parts[1].matrix) dispatch.variant |= PRODUCT_GATED;
     if (gate || has_extras(job)) dispatch.variant |= PRODUCT_EXTRAS;
-    (job->input.scales ? shape_tiles : shape_spans)(lowering, job, &arguments.shape, &dispatch);
+    if (job->input.scales) {
+        shape_tiles(lowering, job, &arguments.shape, &dispatch);
+    } else {
+        shape_spans(lowering, job, &arguments, &dispatch);
+    }
     arguments.extras.token_groups = dispatch.groups[0];
     gpu_emit(lowering, dispatch, &arguments, sizeof arguments);
 }

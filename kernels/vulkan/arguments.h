@@ -33,6 +33,7 @@
 #define PRODUCT_FINE 64u    /* the input is rounded to 15 bits, not 8 */
 #define PRODUCT_NORMED 128u /* the input is to be RMS-normalised */
 #define PRODUCT_TWO_BUFFERS 256u
+#define PRODUCT_GENERAL 512u     /* the rest only sizes arrays: the kernel follows extras.variant */
 #define PRODUCT_ACT_SHIFT 12u    /* 4 bits: the activation */
 #define PRODUCT_TOKENS_SHIFT 16u /* 8 bits: the most tokens that a group takes at once */
 
@@ -55,6 +56,7 @@ STRUCT(product_extras) {
     float scales[2];
     float softcap;
     uint token_groups; /* in the dispatch. They go round again for any more entries */
+    uint variant;
 };
 
 STRUCT(multiply_arguments) {

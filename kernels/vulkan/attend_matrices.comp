@@ -61,7 +61,7 @@ void load_queries() {
     }
     barrier();
     EACH (k, KEY_STEPS) {
-        coopMatLoad(queries[k], block, wave_query() * KEY_PITCH + k * SIDE_CHUNKS, KEY_PITCH,
+        coopMatLoadNV(queries[k], block, wave_query() * KEY_PITCH + k * SIDE_CHUNKS, KEY_PITCH,
                     BY_ROWS);
     }
 }
@@ -100,11 +100,11 @@ void score_block() {
         sum_matrix found = sum_matrix(0.0);
         EACH (k, KEY_STEPS) {
             right_matrix keys;
-            coopMatLoad(keys, block, j * MATRIX_SIDE * KEY_PITCH + k * SIDE_CHUNKS, KEY_PITCH,
+            coopMatLoadNV(keys, block, j * MATRIX_SIDE * KEY_PITCH + k * SIDE_CHUNKS, KEY_PITCH,
                         BY_COLUMNS);
-            found = coopMatMulAdd(queries[k], keys, found);
+            found = coopMatMulAddNV(queries[k], keys, found);
         }
-        coopMatStore(found, scores, wave_query() * SCORE_PITCH + j * MATRIX_SIDE / 4u, SCORE_PITCH,
+        coopMatStoreNV(found, scores, wave_query() * SCORE_PITCH + j * MATRIX_SIDE / 4u, SCORE_PITCH,
                      BY_ROWS);
     }
 }
@@ -148,19 +148,19 @@ softmax_state weigh_block(softmax_state state, uint age, float slope) {
 void add_block() {
     /* With a stride of 0, every column is the queries' factors. */
     sum_matrix shrink;
-    coopMatLoad(shrink, factors, wave_query() / 4u, 0u, BY_COLUMNS);
+    coopMatLoadNV(shrink, factors, wave_query() / 4u, 0u, BY_COLUMNS);
     left_matrix weights[BLOCK_STEPS];
     EACH (k, BLOCK_STEPS) {
-        coopMatLoad(weights[k], shares, wave_query() * SHARE_PITCH + k * SIDE_CHUNKS, SHARE_PITCH,
+        coopMatLoadNV(weights[k], shares, wave_query() * SHARE_PITCH + k * SIDE_CHUNKS, SHARE_PITCH,
                     BY_ROWS);
     }
     EACH (j, VALUE_STEPS) {
-        EACH (i, uint(shrink.length())) sums[j][i] *= shrink[i];
+        sums[j] = multiply_elements(sums[j], shrink);
         EACH (k, BLOCK_STEPS) {
             right_matrix values;
-            coopMatLoad(values, block, VALUES_AT + k * MATRIX_SIDE * VALUE_PITCH + j * SIDE_CHUNKS,
+            coopMatLoadNV(values, block, VALUES_AT + k * MATRIX_SIDE * VALUE_PITCH + j * SIDE_CHUNKS,
                         VALUE_PITCH, BY_ROWS);
-            sums[j] = coopMatMulAdd(weights[k], values, sums[j]);
+            sums[j] = coopMatMulAddNV(weights[k], values, sums[j]);
         }
     }
 }
@@ -176,7 +176,7 @@ void store_sums(softmax_state state) {
     EACH (part, VALUE_STEPS / BLOCK_STEPS) {
         subgroupBarrier();
         EACH (j, BLOCK_STEPS) {
-            coopMatStore(sums[part * BLOCK_STEPS + j], scores,
+            coopMatStoreNV(sums[part * BLOCK_STEPS + j], scores,
                          wave_query() * SCORE_PITCH + j * MATRIX_SIDE / 4u, SCORE_PITCH, BY_ROWS);
         }
         subgroupBarrier();

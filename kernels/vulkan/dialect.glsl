@@ -17,7 +17,7 @@ layout(constant_id = 2) const uint TYPE = 0u;
 #endif
 layout(constant_id = 3) const uint VARIANT = 0u;
 layout(constant_id = 4) const uint SHARED_BYTES = 1024u;
-layout(constant_id = 5) const uint MATRIX_SIDE = 16u;
+/* 5 is in matrices.glsl. */
 layout(constant_id = 6) const uint THREADS = 256u;
 
 #define address uint64_t

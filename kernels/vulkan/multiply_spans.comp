@@ -5,6 +5,7 @@
  * x × TOKENS, and the y-th run of rows. */
 #version 460
 #extension GL_EXT_spirv_intrinsics : require
+#define MAY_BE_GENERAL
 #include "product.glsl"
 
 /* OpSDot, which older compilers know by no name. */
@@ -17,7 +18,8 @@ int dot_bytes(uint x, uint y) { return signed_dot(x, y, 0); }
 const uint PLANES = IS_FLOAT ? 4u : ((VARIANT & PRODUCT_FINE) != 0u ? 2u : 1u);
 const uint HELD_PIECES = SHARED_BYTES / (16u * PLANES + 8u);
 const float FINE_STEPS = 128.0; /* of the second plane, in a step of the first */
-const bool IS_SINGLE = TOKENS == 1u;
+#define IS_FINE has_flag(PRODUCT_FINE)
+#define IS_SINGLE (FLAGS >> PRODUCT_TOKENS_SHIFT == 1u)
 
 shared uvec4 held[HELD_PIECES * PLANES];
 shared vec2 held_factors[HELD_PIECES]; /* the scale, and the sum of the piece or of its pair */
@@ -45,7 +47,7 @@ void hold(uint place, vec4 x[4]) {
         vec4 rest = roundEven(fma(x[i], vec4(inverse), -steps) * FINE_STEPS);
         coarse[i] = pack_bytes(steps);
         fine[i] = pack_bytes(rest);
-        total += PLANES == 2u ? steps + rest / FINE_STEPS : steps;
+        total += IS_FINE ? steps + rest / FINE_STEPS : steps;
         exact += x[i];
     }
     /* max and the conversions drop a NaN, which must reach the result. */
@@ -54,8 +56,8 @@ void hold(uint place, vec4 x[4]) {
     if (IS_PAIRED) sum += subgroupShuffleXor(sum, 1u);
     if (isnan(top) || isnan(subgroupShuffleXor(top, 1u))) scale = FLOAT_FROM_BITS(0x7fc00000u);
     held[place * PLANES] = coarse;
-    if (PLANES == 2u) held[place * PLANES + 1u] = fine;
-    held_factors[place] = vec2(PLANES == 2u ? scale / FINE_STEPS : scale, sum);
+    if (IS_FINE) held[place * PLANES + 1u] = fine;
+    held_factors[place] = vec2(IS_FINE ? scale / FINE_STEPS : scale, sum);
 }
 
 address source_of(uint entry) {
@@ -121,10 +123,10 @@ float dot_span(uint place) {
     EACH (i, SPAN_PIECES) {
         piece p = span_piece(i);
         coarse = dot_plane(coarse, p, (place + i) * PLANES);
-        if (PLANES == 2u) fine = dot_plane(fine, p, (place + i) * PLANES + 1u);
+        if (IS_FINE) fine = dot_plane(fine, p, (place + i) * PLANES + 1u);
         if (!IS_PAIRED || i % 2u == 1u) {
             vec2 factors = held_factors[place + i];
-            int sum = PLANES == 2u ? coarse * int(FINE_STEPS) + fine : coarse;
+            int sum = IS_FINE ? coarse * int(FINE_STEPS) + fine : coarse;
             total = fma(float(sum) * (p.unit * float(p.scale)), factors.x, total);
             if (HAS_MINIMUMS) total = fma(-p.min_unit * float(p.min), factors.y, total);
             coarse = fine = 0;
@@ -242,17 +244,19 @@ void multiply(uint matrix, uint first_entry, uint entries) {
 }
 
 void main() {
+    uint matrix = GROUP_Z, first = GROUP_X * TOKENS, count = 0u;
     if (IS_SINGLE) {
         /* There is always a first token, which thus need not wait for the count. */
-        uint entry = MODE == BY_HEAD ? 0u : GROUP_Z,
-             token = MODE == BY_PAIR ? entry / a.used : entry;
+        first = MODE == BY_HEAD ? 0u : GROUP_Z;
+        uint token = MODE == BY_PAIR ? first / a.used : first;
         if (token > 0u && token >= LOAD_UINT(a.row_count, 0u)) return;
-        multiply(MODE == BY_PAIR ? chosen_expert(token, entry % a.used) : GROUP_Z, entry, 1u);
-        return;
+        if (MODE == BY_PAIR) matrix = chosen_expert(token, first % a.used);
+    } else {
+        count = entry_count();
     }
-    uint count = entry_count();
-    for (uint first = GROUP_X * TOKENS; first < count; first += EXTRAS.token_groups * TOKENS) {
-        multiply(GROUP_Z, first, min(TOKENS, count - first));
+    for (; IS_SINGLE || first < count; first += EXTRAS.token_groups * TOKENS) {
+        multiply(matrix, first, IS_SINGLE ? 1u : min(TOKENS, count - first));
+        if (IS_SINGLE) break;
         barrier();
     }
 }

@@ -64,13 +64,13 @@ void multiply_step(uint start) {
         uint depth = k * MATRIX_SIDE / 8u;
         right_matrix weights[ACROSS];
         EACH (j, ACROSS) {
-            coopMatLoad(weights[j], tiles, weights_at + j * MATRIX_SIDE * PITCH + depth, PITCH,
+            coopMatLoadNV(weights[j], tiles, weights_at + j * MATRIX_SIDE * PITCH + depth, PITCH,
                         BY_COLUMNS);
         }
         EACH (i, DOWN) {
             left_matrix x;
-            coopMatLoad(x, tiles, input_at + i * MATRIX_SIDE * PITCH + depth, PITCH, BY_ROWS);
-            EACH (j, ACROSS) sums[i][j] = coopMatMulAdd(x, weights[j], sums[i][j]);
+            coopMatLoadNV(x, tiles, input_at + i * MATRIX_SIDE * PITCH + depth, PITCH, BY_ROWS);
+            EACH (j, ACROSS) sums[i][j] = coopMatMulAddNV(x, weights[j], sums[i][j]);
         }
     }
 }
@@ -164,7 +164,7 @@ void main() {
             EACH (i, DOWN) {
                 if (i != part) continue;
                 EACH (j, ACROSS)
-                    coopMatStore(sums[i][j], tiles, start + j * MATRIX_SIDE / 4u, SUM_PITCH,
+                    coopMatStoreNV(sums[i][j], tiles, start + j * MATRIX_SIDE / 4u, SUM_PITCH,
                                  BY_ROWS);
             }
             subgroupBarrier();

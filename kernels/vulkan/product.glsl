@@ -1,14 +1,20 @@
 /* What the two product kernels share: which rows a group takes, and what follows the sums. */
 #define PUSHED product_shape
 #include "span.glsl"
-#include "rows.glsl"
 
 DECLARE_ARGUMENTS(multiply_arguments);
 #define EXTRAS ALL_ARGUMENTS.extras
 
-const uint MODE = VARIANT & PRODUCT_MODE, ACT = (VARIANT >> PRODUCT_ACT_SHIFT) & 15u;
+#ifdef MAY_BE_GENERAL
+uint flags = (VARIANT & PRODUCT_GENERAL) != 0u ? EXTRAS.variant : VARIANT;
+#define FLAGS flags
+#endif
+#include "rows.glsl"
+
+#define MODE (FLAGS & PRODUCT_MODE)
+#define ACT ((FLAGS >> PRODUCT_ACT_SHIFT) & 15u)
+#define IS_GATED ((FLAGS & PRODUCT_GATED) != 0u)
 const uint TOKENS = VARIANT == 0u ? 16u : (VARIANT >> PRODUCT_TOKENS_SHIFT) & 255u;
-const bool IS_GATED = (VARIANT & PRODUCT_GATED) != 0u;
 
 uint row_spans() { return divide_up(a.columns, SPAN_WEIGHTS); }
 
@@ -63,7 +69,8 @@ float gated(float gate, float up) {
 /* All but the residual, from the sums of a row of the first matrix and of the second. */
 float finish(vec2 sums, uint matrix, uint row, uint result_row) {
     if (!has_flag(PRODUCT_EXTRAS)) return IS_GATED ? gated(sums.x, sums.y) : activated(ACT, sums.x);
-    EACH (part, IS_GATED ? 2u : 1u) {
+    EACH (part, 2u) {
+        if (part == 1u && !IS_GATED) break;
         float scale = EXTRAS.scales[part] * expert_scale(part, matrix);
         sums[part] = fma(sums[part], scale, bias_of(part, matrix, row));
     }

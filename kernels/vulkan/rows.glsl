@@ -1,7 +1,11 @@
 /* Moving rows of floats, four at a time. Include the dialect first. */
 #include "gpu/common.h"
 
-bool has_flag(uint flag) { return (VARIANT & flag) != 0u; }
+#ifndef FLAGS
+#define FLAGS VARIANT
+#endif
+
+bool has_flag(uint flag) { return (FLAGS & flag) != 0u; }
 
 /* Floats 4i to 4i + 3 of a row of `width`, and zeros past its end. */
 vec4 load_four(address row, uint i, uint width) {

@@ -45,7 +45,7 @@ calls() { grep -c "^$1 " log; }
 @test "the serial switch names the op that was running" {
     INGOT_VULKAN=serial VULKAN_FAIL="WaitSemaphores 2 $DEVICE_LOST" exits_saying 1 \
         'in MATMUL of layer 0, with blk.0.attn_q.weight: vulkan:0: the device was lost' generate
-    INGOT_VULKAN=serial,fast exits_saying 1 "INGOT_VULKAN: 'fast' is neither" generate
+    INGOT_VULKAN=serial,fast exits_saying 1 "INGOT_VULKAN: 'fast' is not" generate
 }
 
 @test "running out of device memory is an error that says what to lower" {
