@@ -101,6 +101,9 @@ operand attention_heads(builder *b, operand x, const attention_block *block) {
 
 operand attention_output(builder *b, operand x, operand heads, norm_spec post_norm) {
     const matmul_part output = tensor_linear(b, "attn_output", heads.width, b->width);
+    /* For engines that keep their cache in 8-bit floats, which ingot does not. */
+    tensor_ignore(b, "attn_k.k_scale");
+    tensor_ignore(b, "attn_v.v_scale");
     x = emit_last_rows(b, x);
     heads = emit_last_rows(b, heads);
     if (post_norm.kind == NORM_NONE) return emit_linear(b, heads, NO_NORM, output, x);

@@ -46,6 +46,7 @@ const weight *tensor_floats(builder *b, const char *name, int columns, int rows)
 const weight *tensor_optional_floats(builder *b, const char *name, int columns, int rows);
 /* Accepts a tensor that the graph has no use for, if it is there. */
 void tensor_ignore(builder *b, const char *name);
+void tensor_ignore_linear(builder *b, const char *stem); /* the matrix and its scales */
 
 /* These take a stem, such as "attn_q", and find its weight, bias and scale. */
 matmul_part tensor_linear(builder *b, const char *stem, int columns, int rows);

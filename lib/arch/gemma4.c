@@ -51,8 +51,8 @@ static operand attend(builder *b, operand x, int caches[2]) {
         if (caches[is_windowed] < 0)
             GRAPH_FAIL(b->graph, "layer %d has no cache to share", layer_of(b));
         attention.shared_cache = &caches[is_windowed];
-        tensor_ignore(b, "attn_k.weight");
-        tensor_ignore(b, "attn_v.weight");
+        tensor_ignore_linear(b, "attn_k");
+        tensor_ignore_linear(b, "attn_v");
         tensor_ignore(b, "attn_k_norm.weight");
     }
     const operand heads = attention_heads(b, x, &attention);

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "arch/builder.h"
+#include "base/memory.h"
 
 typedef struct {
     char text[sizeof((weight){0}.name)];
@@ -41,6 +42,11 @@ static const ingot_gguf_tensor *claim(builder *b, const char *name) {
 }
 
 void tensor_ignore(builder *b, const char *name) { claim(b, name); }
+
+void tensor_ignore_linear(builder *b, const char *stem) {
+    static const char *const endings[] = {".weight", ".scale", ".input_scale"};
+    for (size_t i = 0; i < COUNT_OF(endings); i++) claim(b, joined(stem, endings[i]).text);
+}
 
 static bool has_shape(const ingot_gguf_tensor *tensor, const int wanted[3]) {
     for (int i = 0; i < 3; i++) {

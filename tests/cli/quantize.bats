@@ -157,3 +157,12 @@ refuses() {
     [ "$(ls -A result)" = model ]
     refuses 1 "a file of the input folder" folder folder/config.json Q4_0
 }
+
+@test "whole NVFP4 and F8_E4M3 files run and expand, with every scale that a converter adds" {
+    need_python numpy
+    for name in llama phi3 qwen35moe gemma4-shared deepseek2-lite; do
+        "$PYTHON" "$ROOT/tests/tools/make_family.py" --wide $name $name
+        ingot-convert -q $name $name.gguf --outtype f32
+    done
+    "$PYTHON" "$ROOT/tests/tools/check_scaled.py" ./*.gguf
+}

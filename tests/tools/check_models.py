@@ -24,7 +24,8 @@ CHANGED, TOKENS, OUTPUT = Path("changed.gguf"), Path("tokens.txt"), Path("logits
 
 def run(model: Model, options: tuple[str, ...]) -> subprocess.CompletedProcess[str]:
     model.write(CHANGED)
-    settings = ["--device", "cpu", "-t", "1", *options]
+    settings = ["-t", "1", *options]
+    settings += [] if "--device" in options else ["--device", "cpu"]
     settings += [] if "-ctk" in options else ["-ctk", "f32", "-ctv", "f32"]
     command = ["logits", str(CHANGED), str(TOKENS), str(OUTPUT), *settings]
     return subprocess.run(command, capture_output=True, text=True, check=False)

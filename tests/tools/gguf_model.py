@@ -41,6 +41,7 @@ def padded(data: bytes) -> bytes:
 class Model:
     keys: dict[str, tuple[int, Any]] = field(default_factory=dict)
     tensors: dict[str, np.ndarray] = field(default_factory=dict)  # slowest axis first
+    encoded: dict[str, tuple[int, bytes]] = field(default_factory=dict)  # type and bytes to write
 
     @property
     def architecture(self) -> str:
@@ -58,7 +59,10 @@ class Model:
         self.keys[self.full_key(key)] = kinds[type(value)], value
 
     def copy(self) -> "Model":
-        return Model(dict(self.keys), dict(self.tensors))
+        return Model(dict(self.keys), dict(self.tensors), dict(self.encoded))
+
+    def stored(self, name: str) -> tuple[int, bytes]:
+        return self.encoded.get(name) or (0, self.tensors[name].astype("<f4").tobytes())
 
     def header(self) -> bytes:
         parts = [b"GGUF", struct.pack("<IQQ", 3, len(self.tensors), len(self.keys))]
@@ -67,15 +71,16 @@ class Model:
         offset = 0
         for name, data in self.tensors.items():
             layout = f"<I{data.ndim}QIQ"
+            kind, stored = self.stored(name)
             parts += [
                 pack(STRING, name),
-                struct.pack(layout, data.ndim, *data.shape[::-1], 0, offset),
+                struct.pack(layout, data.ndim, *data.shape[::-1], kind, offset),
             ]
-            offset += 4 * data.size + -4 * data.size % ALIGNMENT
+            offset += len(padded(stored))
         return padded(b"".join(parts))
 
     def write(self, path: Path) -> None:
-        data = [padded(tensor.astype("<f4").tobytes()) for tensor in self.tensors.values()]
+        data = [padded(self.stored(name)[1]) for name in self.tensors]
         path.write_bytes(b"".join([self.header(), *data]))
 
 
