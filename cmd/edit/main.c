@@ -125,6 +125,7 @@ int main(int argc, char **argv) {
     CLI_CHECK(writer, &error);
     edit_keys(writer, input, output);
     const int shards = declare_tensors(writer, input);
+    CLI_CHECK(ingot_gguf_writer_check(writer, &error), &error);
     if (split && shards == 1) cli_warn("the model fits in one shard, so %s is not split", output);
     if (!split && shards > 1)
         cli_warn("the output keeps the input's %d shards; --merge joins them", shards);

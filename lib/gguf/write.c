@@ -108,6 +108,10 @@ static uint64_t put_header(sink *out, const ingot_gguf_writer *writer, int shard
     return offset;
 }
 
+bool ingot_gguf_writer_check(const ingot_gguf_writer *writer, ingot_error *error) {
+    return !writer->has_failed || FAIL(error, "%s", writer->failure.message);
+}
+
 uint64_t ingot_gguf_writer_size(const ingot_gguf_writer *writer) {
     const size_t alignment = alignment_of(writer);
     uint64_t total = 0;
@@ -149,7 +153,7 @@ static bool check_limit(const char *what, size_t count, size_t limit, ingot_erro
 
 /* Refuses whatever the reader would. */
 static bool check_declarations(ingot_gguf_writer *writer, ingot_error *error) {
-    if (writer->has_failed) return FAIL(error, "%s", writer->failure.message);
+    if (!ingot_gguf_writer_check(writer, error)) return false;
     const bool is_split = writer->shard_count > 1;
     sink header = {0};
     put_header(&header, writer, 0, is_split);

@@ -136,6 +136,9 @@ void ingot_gguf_declare(ingot_gguf_writer *writer, ingot_text name, ingot_type t
  * NAME-00001-of-0000N.gguf and its siblings. */
 void ingot_gguf_next_shard(ingot_gguf_writer *writer);
 
+/* Reports a failure in setting or declaring, as begin would. Sizes are wrong after one. */
+bool ingot_gguf_writer_check(const ingot_gguf_writer *writer, ingot_error *error);
+
 /* The exact bytes that the output will take. */
 uint64_t ingot_gguf_writer_size(const ingot_gguf_writer *writer);
 

@@ -92,10 +92,10 @@ static ingot_gguf_writer *prepare_writer(const ingot_quantize_plan *plan, ingot_
 
 bool ingot_quantize_size(const ingot_quantize_plan *plan, uint64_t *size, ingot_error *error) {
     ingot_gguf_writer *writer = prepare_writer(plan, error);
-    if (!writer) return false;
-    *size = ingot_gguf_writer_size(writer);
+    const bool ok = writer && ingot_gguf_writer_check(writer, error);
+    if (ok) *size = ingot_gguf_writer_size(writer);
     ingot_gguf_writer_free(writer);
-    return true;
+    return ok;
 }
 
 bool ingot_quantize_write(ingot_quantize_plan *plan, const char *path, ingot_error *error) {

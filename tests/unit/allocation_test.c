@@ -211,14 +211,18 @@ static bool evaluate(const char *device, ingot_bytes *result, ingot_error *error
 
 static void ignore_tap(void *context, const ingot_tap *tap) { (void)context, (void)tap; }
 
-static bool run_family(const char *path, ingot_bytes *result, ingot_error *error) {
+static ingot_model *load_unfused(const char *path, ingot_error *error) {
     ingot_model_options options = ingot_default_model_options();
     options.devices = "cpu";
     options.threads = 1;
     options.capacity = small_capacity();
     options.unfused = true;
-    const ingot_session_options settings = {options.capacity, .picks = 1, .tap = ignore_tap};
-    ingot_model *model = ingot_model_load(path, &options, error);
+    return ingot_model_load(path, &options, error);
+}
+
+static bool run_family(const char *path, ingot_bytes *result, ingot_error *error) {
+    const ingot_session_options settings = {small_capacity(), .picks = 1, .tap = ignore_tap};
+    ingot_model *model = load_unfused(path, error);
     ingot_session *session = model ? ingot_session_create(model, &settings, error) : NULL;
     ingot_picks picks;
     const bool ok = session && ingot_session_feed(session, 0, (int32_t[]){1, 2}, 2, error) &&
@@ -227,6 +231,57 @@ static bool run_family(const char *path, ingot_bytes *result, ingot_error *error
     ingot_session_free(session);
     ingot_model_free(model);
     return ok;
+}
+
+static const ingot_chunks sample = {(const int32_t[]){1, 2}, .count = 1, .length = 2};
+
+static bool measure_importance(const char *path, ingot_bytes *result, ingot_error *error) {
+    ingot_model *model = load_unfused(path, error);
+    ingot_importance *importance =
+        model ? ingot_importance_measure(model, small_capacity(), sample, "text",
+                                         (ingot_progress){0}, error)
+              : NULL;
+    const bool ok = importance && ingot_importance_write(importance, output, error) &&
+                    take_output(result, error);
+    ingot_importance_free(importance);
+    ingot_model_free(model);
+    return ok;
+}
+
+typedef bool calibration_step(ingot_quantize_plan *plan, ingot_bytes *result, ingot_error *error);
+
+/* Each step is tried alone, since the time goes as the square of a job's allocations. */
+static calibration_step *step_to_try;
+
+static bool calibrate(const char *path, ingot_bytes *result, ingot_error *error) {
+    const ingot_type_rule rule = {"blk.0.ffn_down", INGOT_F32};
+    const ingot_quantize_options options = {
+        .mix = "Q5_1", .rules = &rule, .rule_count = 1, .calibrated = true, .threads = 1};
+    ingot_gguf *file = ingot_gguf_open(path, 0, error);
+    ingot_quantize_plan *plan = file ? ingot_quantize_plan_create(file, &options, error) : NULL;
+    const bool ok = plan && step_to_try(plan, result, error);
+    ingot_quantize_plan_free(plan);
+    ingot_gguf_close(file);
+    return ok;
+}
+
+static bool fit_types(ingot_quantize_plan *plan, ingot_bytes *result, ingot_error *error) {
+    uint64_t size;
+    return ingot_quantize_size(plan, &size, error) &&
+           ingot_calibrate_types(plan, sample, size, error) &&
+           ingot_quantize_size(plan, &size, error) &&
+           ingot_bytes_append(result, &size, sizeof size, error);
+}
+
+static bool fit_weights(ingot_quantize_plan *plan, ingot_bytes *result, ingot_error *error) {
+    return ingot_calibrate_weights(plan, sample, error) &&
+           ingot_quantize_write(plan, output, error) && take_output(result, error);
+}
+
+static bool score(ingot_quantize_plan *plan, ingot_bytes *result, ingot_error *error) {
+    double divergence;
+    return ingot_calibrate_divergence(plan, sample, &divergence, error) &&
+           ingot_bytes_append(result, &divergence, sizeof divergence, error);
 }
 
 static bool complete(ingot_generator *generator, ingot_bytes *result, ingot_error *error) {
@@ -337,15 +392,28 @@ static void evaluating(void **state) {
     fail_each_allocation(evaluate, "cpu");
 }
 
+static void fail_on_filled_model(job *run, const char *header_path) {
+    const memory_file file = filled_model_read(header_path);
+    fail_each_allocation(run, file.path);
+    close(file.descriptor);
+}
+
 static void running_families(void **state) {
     (void)state;
     static const char *const headers[] = {
         "tests/fuzz/cases/model/deepseek2-joint", "tests/fuzz/cases/model/gemma4-shared",
         "tests/fuzz/cases/model/jamba", "tests/fuzz/cases/model/qwen35moe"};
-    for (size_t i = 0; i < COUNT_OF(headers); i++) {
-        const memory_file file = filled_model_read(headers[i]);
-        fail_each_allocation(run_family, file.path);
-        close(file.descriptor);
+    for (size_t i = 0; i < COUNT_OF(headers); i++) fail_on_filled_model(run_family, headers[i]);
+}
+
+/* This model's ffn_down matrices have rows of one block. */
+static void calibrating(void **state) {
+    (void)state;
+    fail_on_filled_model(measure_importance, "tests/fuzz/cases/model/gpt2");
+    calibration_step *const steps[] = {fit_types, fit_weights, score};
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        step_to_try = steps[i];
+        fail_on_filled_model(calibrate, "tests/fuzz/cases/model/gpt2");
     }
 }
 
@@ -361,7 +429,8 @@ int main(int count, char **words) {
         cmocka_unit_test(converting),       cmocka_unit_test(quantizing),
         cmocka_unit_test(tokenizing),       cmocka_unit_test(rendering),
         cmocka_unit_test(constraining),     cmocka_unit_test(evaluating),
-        cmocka_unit_test(running_families), cmocka_unit_test(generating)};
+        cmocka_unit_test(running_families), cmocka_unit_test(generating),
+        cmocka_unit_test(calibrating)};
     const struct CMUnitTest hub_tests[] = {cmocka_unit_test_prestate(pulling, words[1])};
     const int failures = count > 1 ? cmocka_run_group_tests(hub_tests, NULL, NULL)
                                    : cmocka_run_group_tests(tests, NULL, NULL);

@@ -4,10 +4,12 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <zlib.h>
 
 #include "base/half.h"
 #include "base/memory.h"
+#include "ingot/quantize.h"
 #include "quant/scalar.h"
 #include "quant/simple.h"
 
@@ -182,6 +184,24 @@ static void cache_rounding_follows_the_extreme_and_keeps_nan(void **unused) {
     assert_true(decoded[0] == -3.5f && decoded[1] == 1 && decoded[2] == 4 && isnan(decoded[32]));
 }
 
+/* The first line of that file has every mix of llama-quantize but F32, as NAME=checksum. */
+static void the_mixes_listed_are_llama_cpps(void **unused) {
+    (void)unused;
+    char line[1024];
+    FILE *file = fopen("tests/data/quant_mixes.txt", "r");
+    assert_true(file && fgets(line, sizeof line, file));
+    fclose(file);
+    size_t count = 0;
+    for (char *rest = strrchr(line, '|') + 1, *word; (word = strsep(&rest, " ")); count++) {
+        assert_non_null(ingot_mix_at(count));
+        assert_string_equal(ingot_mix_at(count), strsep(&word, "="));
+        assert_ptr_equal(ingot_mix_find(ingot_mix_at(count)), ingot_mix_at(count));
+    }
+    assert_string_equal(ingot_mix_at(count), "F32");
+    assert_null(ingot_mix_at(count + 1));
+    assert_null(ingot_mix_at(SIZE_MAX));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(decodes_as_llama_cpp_and_encodes_as_well),
@@ -192,6 +212,7 @@ int main(void) {
         cmocka_unit_test(the_three_steps_give_the_encoders_block),
         cmocka_unit_test(halves_round_to_nearest_even),
         cmocka_unit_test(cache_rounding_follows_the_extreme_and_keeps_nan),
+        cmocka_unit_test(the_mixes_listed_are_llama_cpps),
     };
     return cmocka_run_group_tests(tests, make_weights, NULL);
 }
