@@ -194,7 +194,7 @@ INLINE void open_next(coding_traits coding, const panel_format *format, int colu
     if (is_short(coding))
         open_shorts(head, columns, chunk);
     else
-        chunk_open(format, head, columns, chunk);
+        open_coding(coding, format, head, columns, chunk);
     const size_t head_bytes = (size_t)(chunk->codes - head);
     const size_t code_bytes = (size_t)chunk->blocks * coding.bits * PLANE_BYTES;
     if (SPLITS_PANELS) {

@@ -153,9 +153,8 @@ static inline void open_shorts(const uint8_t *head, int columns, open_chunk *chu
 }
 
 /* Decodes the scales and minimums of the chunk at `head`. */
-static void chunk_open(const panel_format *format, const uint8_t *head, int columns,
-                       open_chunk *chunk) {
-    chunk->format = format;
+INLINE void read_head(const panel_format *format, const uint8_t *head, int columns,
+                      open_chunk *chunk) {
     chunk->blocks = columns / BLOCK_COLUMNS;
     chunk->has_mins = format->has_mins;
     const int bits = format->field_bits;
@@ -177,6 +176,29 @@ static void chunk_open(const panel_format *format, const uint8_t *head, int colu
     }
     for (const uint8_t *line = head; STREAM_AHEAD && line < chunk->codes; line += LINE_BYTES)
         fetch_far(line, STREAM_AHEAD);
+}
+
+static void chunk_open(const panel_format *format, const uint8_t *head, int columns,
+                       open_chunk *chunk) {
+    chunk->format = format;
+    read_head(format, head, columns, chunk);
+}
+
+/* For one row, a head is a quarter of the work, and it takes fewer steps if its format is constant.
+ * Q4_K, Q5_K and Q6_K are the only types with fields in their codings. */
+INLINE void open_coding(coding_traits coding, const panel_format *format, const uint8_t *head,
+                        int columns, open_chunk *chunk) {
+    const bool is_six = coding.bits == 6;
+    const panel_format known = {.floats = FLOAT_16,
+                                .field_bits = is_six ? 8 : 6,
+                                .field_bias = is_six ? 128 : 0,
+                                .has_mins = !is_six,
+                                .group = coding.group};
+    if (SPLITS_PANELS && !coding.has_table && coding.bits >= 4 && coding.bits <= 6 &&
+        format->field_bits)
+        read_head(&known, head, CHUNK_COLUMNS, chunk);
+    else
+        chunk_open(format, head, columns, chunk);
 }
 
 #endif
