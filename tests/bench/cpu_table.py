@@ -25,7 +25,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-DEPTH, WARM_UP = 8192, 32
+DEPTH = 8192
+WARM_UP = "16,32"  # two prompts, since ingot puts off some packing until its second step
 SETTINGS = {"ingot": [""], "llama": ["-fa 1", "-fa 0"], "ik": ["-rtr 0", "-rtr 1"]}
 
 
@@ -87,7 +88,7 @@ def objects(output: str) -> Iterator[dict]:
 def bench(job: Job, *more: object) -> Samples:
     options = job.options
     flags = f"-p {options.prompt} -n {options.generated} -r {options.repetitions} -o json"
-    if job.engine != "ik" and options.prompt and not more:  # their own warm-up repeats the prompt
+    if job.engine != "ik" and not more:  # their own warm-up repeats the whole test
         flags = f"--no-warmup -p {WARM_UP} {flags}"
     run = job.evaluate("bench", *flags.split(), *more)
     for row in objects(run.output):
