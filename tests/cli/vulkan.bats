@@ -35,6 +35,11 @@ calls() { grep -c "^$1 " log; }
     LD_LIBRARY_PATH=$PWD exits_saying 1 'device vulkan: not found' generate
 }
 
+@test "the layers would report a missing barrier" {
+    VULKAN_DISCRETE=1 VULKAN_HAZARD=1 run "$BUILD_DIR/tests/ops_test" 'map silu width=300000 steps=8'
+    [[ $output = *SYNC-HAZARD-WRITE-AFTER-WRITE* ]]
+}
+
 @test "a lost device is an error, with the driver's details" {
     VULKAN_FAIL="WaitSemaphores 1 $DEVICE_LOST" exits_saying 1 \
         'vulkan:0: the device was lost; INGOT_VULKAN=serial names the op' generate
@@ -79,7 +84,9 @@ calls() { grep -c "^$1 " log; }
 
 @test "a tensor may be larger than lavapipe's binding of 128 MiB, and a grid than its limit" {
     passes 'matmul type=F32 columns=4096 rows=8200 steps=1'
-    VULKAN_GRID=2 passes 'map silu width=5000 steps=7'
+    INGOT_VULKAN=general VULKAN_GRID=2 passes 'map silu width=5000 steps=7' \
+        'matmul heads=3 rows=100 steps=1/40' 'moe silu width=64 hidden=32 experts=4 steps=1/40' \
+        'attend heads=6 kv_heads=3 steps=600n/3'
 }
 
 @test "a step is recorded once, and replayed as one submission with no copy" {
@@ -103,6 +110,18 @@ calls() { grep -c "^$1 " log; }
     cmp whole cut
 }
 
+@test "one op that may be long is cut too" {
+    seq 3 130 >ids
+    export INGOT_VULKAN=serial
+    VULKAN_LOG=log logits "$TOY" ids whole --device vulkan -b 128 -c 128 -t 1
+    local ops
+    ops=$(calls QueueSubmit)
+    rm log
+    VULKAN_LOG=log logits "$TOY" ids cut --device vulkan -b 128 -c 1000000 -t 1
+    [ "$(calls QueueSubmit)" -gt "$ops" ]
+    cmp whole cut
+}
+
 @test "pipelines are kept on disk, and a damaged or unwritable cache is passed over" {
     export VULKAN_LOG=log
     local case='map silu steps=1' file
@@ -116,14 +135,11 @@ calls() { grep -c "^$1 " log; }
     INGOT_CACHE=$file/below-a-file passes "$case"
 }
 
-# Lavapipe takes many minutes to compile the kernels for all cases, so these take each op once.
-each_op_passes_at_size() {
+# tests/vulkan/check has general kernels, and wider subgroups.
+@test "each op matches ref with specialised kernels, and subgroups of 4" {
     local cases
     mapfile -t cases <"$ROOT/tests/vulkan/quick_cases.txt"
-    export LP_NATIVE_VECTOR_WIDTH=$(($1 * 32))
-    ingot-run --list-devices | grep -qw "subgroups of $1" || skip "lavapipe keeps its own size here"
+    export LP_NATIVE_VECTOR_WIDTH=128
+    ingot-run --list-devices | grep -qw "subgroups of 4" || skip "lavapipe keeps its own size here"
     passes "${cases[@]}"
 }
-
-@test "each op matches ref with subgroups of 4" { each_op_passes_at_size 4; }
-@test "each op matches ref with subgroups of 8" { each_op_passes_at_size 8; }

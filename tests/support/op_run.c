@@ -8,6 +8,7 @@
 
 #include "op_case.h"
 #include "run/session.h"
+#include "subject.h"
 
 enum { SEQUENCES = 4, MAX_STEPS = 32, MAX_TOKENS = 4096 };
 
@@ -197,9 +198,12 @@ bool case_run(const char *line, const device_set *target, bool *is_broken, ingot
     results all[3] = {0}, *expected = &all[0], *found = &all[1], *again = &all[2];
     bool ok = start(reference, line, NULL, error) && run_steps(reference, expected, error);
     ok = ok && start(tested, line, target, error);
-    *is_broken = ok && !(run_steps(tested, found, error) && run_steps(tested, again, error));
+    const bool is_once = subject_runs_once();
+    *is_broken =
+        ok && !(run_steps(tested, found, error) && (is_once || run_steps(tested, again, error)));
     ok = ok && !*is_broken && compare(tested, tested->test.tolerance, expected, found, error) &&
-         (compare(tested, 0, found, again, error) || FAIL_WITHIN(error, "a second run differs"));
+         (is_once || compare(tested, 0, found, again, error) ||
+          FAIL_WITHIN(error, "a second run differs"));
     for (size_t i = 0; i < COUNT_OF(runs); i++) {
         ingot_session_free(runs[i].session);
         ingot_model_free(runs[i].model);

@@ -15,6 +15,11 @@ void subject_require(bool ok, const ingot_error *error) {
     exit(1);
 }
 
+bool subject_runs_once(void) {
+    const char *value = getenv("INGOT_TEST_ONCE");
+    return value && !strcmp(value, "1");
+}
+
 ingot_model_options subject_options(const char *devices) {
     ingot_model_options options = ingot_default_model_options();
     options.devices = devices;

@@ -10,6 +10,9 @@ typedef struct {
     int vocabulary;
 } subject;
 
+/* Whether INGOT_TEST_ONCE=1 asks for no second runs, as a slow device may need. */
+bool subject_runs_once(void);
+
 /* One thread, F32 caches, four sequences of 256 tokens, and steps of up to 256 outputs. */
 ingot_model_options subject_options(const char *devices);
 

@@ -3,7 +3,8 @@
  *   compare_devices DEVICE MODEL...
  *
  * Each model runs ragged steps, a fork and a restore, twice. On a GPU it also runs with half of its
- * layers, and with its experts, on the CPU. A failure is followed by the error after each op. */
+ * layers, and with its experts, on the CPU; INGOT_TEST_ONCE=1 leaves only the first run. A failure
+ * is followed by the error after each op. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -98,7 +99,8 @@ static model_traits traits_of(const ingot_model *model) {
 static bool check(const char *path, const char *label, const ingot_model_options *options,
                   const subject *reference, const ingot_bytes *expected) {
     subject tested = subject_open(path, options);
-    ingot_bytes found = run_steps(&tested), again = run_steps(&tested);
+    ingot_bytes found = run_steps(&tested), again = {0};
+    if (!subject_runs_once()) again = run_steps(&tested);
     const row_errors errors = compare_rows(&found, expected, tested.vocabulary);
 
     /* Each layer adds the error of 8-bit activations, of a GPU's F16 operands, or of floats. Where
@@ -110,7 +112,7 @@ static bool check(const char *path, const char *label, const ingot_model_options
     const double each = traits.is_quantized ? 4e-2 : is_exact ? 1e-5 : 4e-3;
     const double allowed = each * sqrt(info->layers) * (traits.is_routed ? 1.5 : 1);
     const double allowed_worst = traits.is_routed && !is_exact ? 1.5 : 6 * allowed;
-    const bool repeats = is_part_of(&again, &found, 0);
+    const bool repeats = subject_runs_once() || is_part_of(&again, &found, 0);
     const bool ok =
         errors.median <= allowed && errors.worst <= allowed_worst && repeats && !info->fallback_ops;
     printf("%s %s on %s%s: median error %.1e of %.1e allowed, worst %.1e in row %d%s%s\n",
@@ -125,7 +127,7 @@ static bool check(const char *path, const char *label, const ingot_model_options
     return ok;
 }
 
-static bool check_model(const char *path, const char *device_name, bool is_gpu) {
+static bool check_model(const char *path, const char *device_name, bool is_also_split) {
     ingot_model_options options = subject_options("ref");
     subject reference = subject_open(path, &options);
     ingot_bytes expected = run_steps(&reference);
@@ -133,11 +135,11 @@ static bool check_model(const char *path, const char *device_name, bool is_gpu) 
     options.devices = device_name;
     if (traits.is_quantized) options.capacity.key_type = options.capacity.value_type = INGOT_F16;
     bool ok = check(path, "", &options, &reference, &expected);
-    if (is_gpu) {
+    if (is_also_split) {
         options.gpu_layers = ingot_model_describe(reference.model)->layers / 2 + 1;
         ok &= check(path, " with half of the layers", &options, &reference, &expected);
     }
-    if (is_gpu && traits.is_routed) {
+    if (is_also_split && traits.is_routed) {
         options.gpu_layers = -1;
         options.cpu_experts = true;
         ok &= check(path, " with experts on the CPU", &options, &reference, &expected);
@@ -158,7 +160,8 @@ int main(int argc, char **argv) {
     ingot_error error;
     subject_require(devices_open(&options, &held, &error), &error);
     bool ok = true;
-    for (int i = 2; i < argc; i++) ok &= check_model(argv[i], argv[1], held.count > 1);
+    const bool is_also_split = held.count > 1 && !subject_runs_once();
+    for (int i = 2; i < argc; i++) ok &= check_model(argv[i], argv[1], is_also_split);
     devices_close(&held);
     return !ok;
 }

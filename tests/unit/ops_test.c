@@ -4,6 +4,7 @@
  *   INGOT_TEST_DEVICES  names joined by commas; by default all but software GPUs
  *   INGOT_TEST_FILTER   a regular expression that cases must match
  *   INGOT_TEST_LARGE    1 adds the shapes of real models
+ *   INGOT_TEST_ONCE     1 leaves out the second run, which must give the same bits
  *   INGOT_TEST_JOBS     how many cases run at once
  *
  * Cases run in child processes, so that the run goes on after a crash or a lost device. */

@@ -4,6 +4,7 @@
  *   VULKAN_LOG=PATH                          those that can be made to fail are listed there
  *   VULKAN_DISCRETE=1                        the device says that it has memory of its own
  *   VULKAN_GRID=N                            it takes at most N groups each way
+ *   VULKAN_HAZARD=1                          each copy is made twice, with no barrier between
  *   VULKAN_FAULTS=1                          it has VK_EXT_device_fault, and a fault to report */
 #define VK_NO_PROTOTYPES
 #include <dlfcn.h>
@@ -24,7 +25,7 @@
     X(QueueSubmit, (VkQueue a, uint32_t b, const VkSubmitInfo *c, VkFence d), (a, b, c, d)) \
     X(WaitSemaphores, (VkDevice a, const VkSemaphoreWaitInfo *b, uint64_t c), (a, b, c))
 #define CHANGED(X) \
-    X(CreateDevice) X(CreatePipelineCache) X(EnumerateDeviceExtensionProperties) \
+    X(CmdCopyBuffer) X(CreateDevice) X(CreatePipelineCache) X(EnumerateDeviceExtensionProperties) \
     X(GetPhysicalDeviceFeatures2) X(GetPhysicalDeviceProperties2) X(GetDeviceFaultInfoEXT)
 /* clang-format on */
 #define ALLOCATOR const VkAllocationCallbacks *
@@ -67,6 +68,12 @@ static VkResult CreatePipelineCache(VkDevice device, const VkPipelineCacheCreate
                                     ALLOCATOR allocator, VkPipelineCache *cache) {
     note("CachedBytes", info->initialDataSize);
     return real_CreatePipelineCache(device, info, allocator, cache);
+}
+
+static void CmdCopyBuffer(VkCommandBuffer commands, VkBuffer from, VkBuffer to, uint32_t count,
+                          const VkBufferCopy *ranges) {
+    real_CmdCopyBuffer(commands, from, to, count, ranges);
+    if (getenv("VULKAN_HAZARD")) real_CmdCopyBuffer(commands, from, to, count, ranges);
 }
 
 static void GetPhysicalDeviceProperties2(VkPhysicalDevice device,
