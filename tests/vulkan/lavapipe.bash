@@ -10,6 +10,6 @@ export GALLIVM_PERF=nopt LP_NUM_THREADS=1
 
 # The loader goes on in silence without a layer that it cannot find.
 has_validation() {
-    VK_LOADER_DEBUG=layer ingot-run --list-devices 2>&1 |
-        grep -q "Insert instance layer \"\?$VK_INSTANCE_LAYERS"
+    grep -q "Insert instance layer \"\?$VK_INSTANCE_LAYERS" \
+        <<<"$(VK_LOADER_DEBUG=layer ingot-run --list-devices 2>&1)"
 }
