@@ -4,15 +4,16 @@
 
 #include "cuda/driver.h"
 
-enum { SMALL_STEP = 16, PANEL_BYTES = PAGE_TOKENS * SLAB_ROW_BYTES };
+enum { SMALL_STEP = FEW_ROWS, PANEL_BYTES = PAGE_TOKENS * SLAB_ROW_BYTES };
 enum { MOST_SPLITS = 64, MOST_PARTIAL_BYTES = 20 << 20 };
 
 typedef struct {
     uint key_slabs, value_slabs;
-    const char *few, *many;
+    const char *few, *many, *rotating;
 } kernel_shape;
 
-#define SHAPE(keys, values) {keys, values, "attend_few_" #keys, "attend_many_" #keys},
+#define SHAPE(keys, values) \
+    {keys, values, "attend_few_" #keys, "attend_many_" #keys, "attend_rotating_" #keys},
 static const kernel_shape shapes[] = {ATTENTION_SHAPES(SHAPE)};
 
 static uint shared_bytes(const gpu_lowering *lowering, const kernel_shape *shape, uint threads) {
@@ -46,6 +47,19 @@ bool cuda_takes_attend(const gpu_lowering *lowering, const attend_op *attend) {
     return shape_for(lowering, attend) != NULL;
 }
 
+bool cuda_attends_with(const gpu_lowering *lowering, const op *maker) {
+    if (lowering->work->max_tokens > SMALL_STEP || !gpu_attention_can_store(lowering, maker))
+        return false;
+    const kernel_shape *shape = shape_for(lowering, &maker[1].attend);
+    const rope_store_arguments a = describe_rope_store(lowering, maker);
+    const uint strides =
+        a.q_stride | a.k_stride | a.v_stride | a.q_head_stride | a.k_head_stride | a.v_head_stride;
+    return shape && shape->key_slabs <= MOST_ROTATING_SLABS &&
+           a.value_width <= shape->key_slabs * SLAB_COLUMNS && a.key_type == INGOT_F16 &&
+           a.value_type == INGOT_F16 && a.rope_width % 8 == 0 && strides % 4 == 0 &&
+           (a.q | a.k | a.v) % 16 == 0;
+}
+
 static flash_arguments describe(const gpu_lowering *lowering, const kernel_shape *shape) {
     const op *node = lowering->node;
     const attend_op *attend = &node->attend;
@@ -74,7 +88,7 @@ static flash_arguments describe(const gpu_lowering *lowering, const kernel_shape
                              .tokens_at = lowering->work->step->tokens_at,
                              .spans_at = lowering->work->step->spans_at,
                              .page_bytes = cache->page_bytes,
-                             .head_bytes = cache->page_bytes / cache->kv_heads,
+                             .head_bytes = head_bytes_of(cache),
                              .pool = cache->pool,
                              .q_stride = gpu_stride(lowering, attend->q),
                              .q_head_stride = head_stride_of(attend->q, cache->key_width),
@@ -100,7 +114,9 @@ static void emit_spans(gpu_lowering *lowering, const kernel_shape *shape, flash_
     const uint tiles =
         a.span_tiles ? a.span_tiles * work->max_spans : full_tiles + work->max_spans - 1;
     const uint busy = is_few ? work->max_spans * DIVIDE_UP(a.sharers, rows) : full_tiles;
-    const uint places = lowering->device->processors * (is_few ? 2 : 1);
+    const uint shared = shared_bytes(lowering, shape, threads);
+    const uint places = lowering->device->processors *
+                        (is_few && shared <= cuda_of(lowering)->shared_paired ? 2 : 1);
     const uint pages = DIVIDE_UP(MIN_OF((uint)work->context, a.window), PAGE_TOKENS);
 
     /* Merging splits costs about as much as this many pages. */
@@ -109,16 +125,21 @@ static void emit_spans(gpu_lowering *lowering, const kernel_shape *shape, flash_
     const size_t split_bytes = sizeof(float) * pitch * rows * across * tiles;
     uint splits = MIN_OF(places / (across * busy), DIVIDE_UP(pages, a.least_pages));
     splits = MAX_OF(MIN_OF(MIN_OF(splits, MOST_PARTIAL_BYTES / split_bytes), MOST_SPLITS), 1);
-    if (splits > 1) {
-        a.partials = gpu_take_scratch(lowering, split_bytes * splits);
-        a.counters = gpu_take_counters(lowering, (size_t)across * tiles);
+    a.partials = gpu_take_zeros(lowering, split_bytes * (splits - 1));
+    gpu_dispatch dispatch = {is_few ? shape->few : shape->many,
+                             GPU_NO_TYPE,
+                             {across, tiles, splits},
+                             .threads = threads,
+                             .shared_bytes = shared};
+    const op *maker = lowering->node - 1;
+    if (lowering->node == work->ops || !cuda_attends_with(lowering, maker)) {
+        gpu_emit(lowering, dispatch, &a, sizeof a);
+        return;
     }
-    const gpu_dispatch dispatch = {is_few ? shape->few : shape->many,
-                                   GPU_NO_TYPE,
-                                   {across, tiles, splits},
-                                   .threads = threads,
-                                   .shared_bytes = shared_bytes(lowering, shape, threads)};
-    gpu_emit(lowering, dispatch, &a, sizeof a);
+    const rotating_arguments both = {a, describe_rope_store(lowering, maker)};
+    dispatch.kernel = shape->rotating;
+    dispatch.shared_bytes += (FEW_ROWS + 2 * work->max_tokens) * FRESH_ROW_BYTES(shape->key_slabs);
+    gpu_emit(lowering, dispatch, &both, sizeof both);
 }
 
 bool cuda_lower_attend(gpu_lowering *lowering) {

@@ -81,46 +81,40 @@ static int launch(stream_device *base, void *function, const gpu_dispatch *dispa
 }
 
 static void load_driver(void) {
-    static const struct {
-        void *field;
-        const char *name;
-    } entries[] = {{&cuda.start, "cuInit"},
-                   {&cuda.count_devices, "cuDeviceGetCount"},
-                   {&cuda.find_device, "cuDeviceGet"},
-                   {&cuda.name_device, "cuDeviceGetName"},
-                   {&cuda.ask_device, "cuDeviceGetAttribute"},
-                   {&cuda.retain_context, "cuDevicePrimaryCtxRetain"},
-                   {&cuda.release_context, "cuDevicePrimaryCtxRelease_v2"},
-                   {&cuda.set_context, "cuCtxSetCurrent"},
-                   {&cuda.ask_function, "cuFuncGetAttribute"},
-                   {&cuda.set_function, "cuFuncSetAttribute"},
-                   {&cuda.launch, "cuLaunchKernelEx"},
-                   {&cuda.describe_error, "cuGetErrorString"},
-                   {&cuda.stream.allocate, "cuMemAlloc_v2"},
-                   {&cuda.stream.release, "cuMemFree_v2"},
-                   {&cuda.stream.allocate_pinned, "cuMemHostAlloc"},
-                   {&cuda.stream.release_pinned, "cuMemFreeHost"},
-                   {&cuda.stream.upload, "cuMemcpyHtoDAsync_v2"},
-                   {&cuda.stream.download, "cuMemcpyDtoHAsync_v2"},
-                   {&cuda.stream.copy, "cuMemcpyDtoDAsync_v2"},
-                   {&cuda.stream.memory_info, "cuMemGetInfo_v2"},
-                   {&cuda.stream.create_stream, "cuStreamCreate"},
-                   {&cuda.stream.destroy_stream, "cuStreamDestroy_v2"},
-                   {&cuda.stream.synchronise, "cuStreamSynchronize"},
-                   {&cuda.stream.load_module, "cuModuleLoadData"},
-                   {&cuda.stream.unload_module, "cuModuleUnload"},
-                   {&cuda.stream.find_function, "cuModuleGetFunction"},
-                   {&cuda.stream.begin_capture, "cuStreamBeginCapture_v2"},
-                   {&cuda.stream.end_capture, "cuStreamEndCapture"},
-                   {&cuda.stream.instantiate, "cuGraphInstantiateWithFlags"},
-                   {&cuda.stream.destroy_graph, "cuGraphDestroy"},
-                   {&cuda.stream.destroy_executable, "cuGraphExecDestroy"},
-                   {&cuda.stream.launch_graph, "cuGraphLaunch"}};
-    void *library = dlopen("libcuda.so.1", RTLD_NOW);
-    if (!library) return;
-    for (size_t i = 0; i < COUNT_OF(entries); i++) {
-        if (!(*(void **)entries[i].field = dlsym(library, entries[i].name))) return;
-    }
+    static const stream_symbol symbols[] = {
+        {&cuda.start, "cuInit"},
+        {&cuda.count_devices, "cuDeviceGetCount"},
+        {&cuda.find_device, "cuDeviceGet"},
+        {&cuda.name_device, "cuDeviceGetName"},
+        {&cuda.ask_device, "cuDeviceGetAttribute"},
+        {&cuda.retain_context, "cuDevicePrimaryCtxRetain"},
+        {&cuda.release_context, "cuDevicePrimaryCtxRelease_v2"},
+        {&cuda.set_context, "cuCtxSetCurrent"},
+        {&cuda.ask_function, "cuFuncGetAttribute"},
+        {&cuda.set_function, "cuFuncSetAttribute"},
+        {&cuda.launch, "cuLaunchKernelEx"},
+        {&cuda.describe_error, "cuGetErrorString"},
+        {&cuda.stream.allocate, "cuMemAlloc_v2"},
+        {&cuda.stream.release, "cuMemFree_v2"},
+        {&cuda.stream.allocate_pinned, "cuMemHostAlloc"},
+        {&cuda.stream.release_pinned, "cuMemFreeHost"},
+        {&cuda.stream.upload, "cuMemcpyHtoDAsync_v2"},
+        {&cuda.stream.download, "cuMemcpyDtoHAsync_v2"},
+        {&cuda.stream.copy, "cuMemcpyDtoDAsync_v2"},
+        {&cuda.stream.memory_info, "cuMemGetInfo_v2"},
+        {&cuda.stream.create_stream, "cuStreamCreate"},
+        {&cuda.stream.destroy_stream, "cuStreamDestroy_v2"},
+        {&cuda.stream.synchronise, "cuStreamSynchronize"},
+        {&cuda.stream.load_module, "cuModuleLoadData"},
+        {&cuda.stream.unload_module, "cuModuleUnload"},
+        {&cuda.stream.find_function, "cuModuleGetFunction"},
+        {&cuda.stream.begin_capture, "cuStreamBeginCapture_v2"},
+        {&cuda.stream.end_capture, "cuStreamEndCapture"},
+        {&cuda.stream.instantiate, "cuGraphInstantiateWithFlags"},
+        {&cuda.stream.destroy_graph, "cuGraphDestroy"},
+        {&cuda.stream.destroy_executable, "cuGraphExecDestroy"},
+        {&cuda.stream.launch_graph, "cuGraphLaunch"}};
+    if (!stream_find_symbols(dlopen("libcuda.so.1", RTLD_NOW), symbols, COUNT_OF(symbols))) return;
     cuda.stream.make_current = make_current;
     cuda.stream.launch = launch;
     cuda.stream.describe_error = describe_error;
@@ -181,6 +175,9 @@ static bool lower(gpu_lowering *lowering) {
     case OP_MATMUL: cuda_lower_matmul(lowering); return true;
     case OP_EXPERTS: cuda_lower_experts(lowering); return true;
     case OP_NORM: return cuda_folds_norm(lowering, lowering->node);
+    case OP_ROUTE: return cuda_folds_route(lowering, lowering->node);
+    case OP_ROPE_STORE: return cuda_attends_with(lowering, lowering->node);
+    case OP_DELTA: return cuda_lower_delta(lowering);
     case OP_ATTEND: return cuda_lower_attend(lowering);
     default: return false;
     }
@@ -197,7 +194,7 @@ static void close_device(device *base) {
 static bool learn_kernels(cuda_device *self, ingot_error *error) {
     void *function = NULL;
     int version = 0,
-        code = cuda.stream.find_function(&function, self->stream.modules[0], "multiply_narrow");
+        code = cuda.stream.find_function(&function, self->stream.modules[0], "narrow_any");
     if (!code) code = cuda.ask_function(&version, PTX_VERSION, function);
     self->is_hopper = version == 90;
     self->shared_alone = attribute_of(self, GROUP_SHARED) - DECLARED_SHARED;

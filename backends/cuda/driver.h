@@ -30,7 +30,8 @@ tiled_matrix cuda_tiled_matrix(const weight *matrix, float scale, const weight *
 
 void cuda_lower_matmul(gpu_lowering *lowering);
 void cuda_lower_experts(gpu_lowering *lowering);
-/* Returns false for caches that only the portable kernels read. */
+/* These return false for what only the portable kernels take. */
+bool cuda_lower_delta(gpu_lowering *lowering);
 bool cuda_lower_attend(gpu_lowering *lowering);
 
 /* Whether an op leaves its result staged, in the result's own buffer, for the one product that
@@ -38,6 +39,10 @@ bool cuda_lower_attend(gpu_lowering *lowering);
 bool cuda_hands_over_staged(const gpu_lowering *lowering, const op *maker);
 /* Whether a NORM is left to the narrow products that read it. */
 bool cuda_folds_norm(const gpu_lowering *lowering, const op *maker);
+/* Whether a ROUTE is left to the narrow EXPERTS after it. */
+bool cuda_folds_route(const gpu_lowering *lowering, const op *maker);
+/* Whether a ROPE_STORE is left to the ATTEND after it. */
+bool cuda_attends_with(const gpu_lowering *lowering, const op *maker);
 bool cuda_takes_attend(const gpu_lowering *lowering, const attend_op *attend);
 
 static inline uint cuda_staged_rows(const gpu_lowering *lowering, operand columns) {

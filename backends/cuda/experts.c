@@ -25,10 +25,12 @@ static void lower_by_choice(gpu_lowering *lowering, uint rows) {
                           gpu_row_count(lowering, node->out),
                           gpu_operand(lowering, experts->routing),
                           gpu_stride(lowering, experts->routing),
-                          used,
                           ONE_CHOICE,
                           .part_count = 2,
-                          .blocks = blocks_of(experts->input.width)};
+                          .blocks = blocks_of(experts->input.width),
+                          .route.used = used};
+    if (node > lowering->work->ops && cuda_folds_route(lowering, node - 1))
+        a.route = describe_route(lowering, node - 1);
     fold_norm_into(lowering, experts->input, &a.input);
     emit_narrow(lowering, a, used, rows);
 

@@ -1,22 +1,11 @@
 /* Work that moves from one op to another. Each of the ops asks the same question of the plan. */
-#include <string.h>
-
 #include "cuda/products.h"
 
 /* A norm's readers are the router and the experts, routed and shared, that follow it closely. */
 enum { MOST_OPS_APART = 8 };
 
-static int uses_of(const op *node, operand value) {
-    const operand *inputs[OP_MAX_INPUTS];
-    int uses = 0;
-    for (int n = op_inputs(node, inputs); n--;) uses += inputs[n]->value == value.value;
-    return uses;
-}
-
-static bool is_same(operand a, operand b) { return !memcmp(&a, &b, sizeof a); }
-
 static bool multiplies_whole(const matmul_op *product, operand value) {
-    return is_same(product->input, value) && product->norm.kind == NORM_NONE &&
+    return is_same_operand(product->input, value) && product->norm.kind == NORM_NONE &&
            product->parts[0].matrix->count == 1;
 }
 
@@ -32,17 +21,13 @@ bool cuda_hands_over_staged(const gpu_lowering *lowering, const op *maker) {
     const program *work = lowering->work;
     const operand value = maker->out;
     const op *end = work->ops + work->op_count, *reader = maker + 1;
-    if (reader == end || reader->kind != OP_MATMUL || work->escapes[value.value]) return false;
+    if (reader == end || reader->kind != OP_MATMUL) return false;
     const matmul_op *product = &reader->matmul;
     const size_t bytes =
         (size_t)2 * cuda_staged_rows(lowering, value) * ROUND_UP(value.width, BLOCK_COLUMNS);
-    if (!multiplies_whole(product, value) || matmul_is_narrow(lowering, product) ||
-        bytes > work->values[value.value].buffer->size || !can_make_staged(lowering, maker)) {
-        return false;
-    }
-    int uses = 0;
-    for (const op *node = reader; node < end; node++) uses += uses_of(node, value);
-    return uses == 1;
+    return multiplies_whole(product, value) && !matmul_is_narrow(lowering, product) &&
+           bytes <= work->values[value.value].buffer->size && can_make_staged(lowering, maker) &&
+           gpu_is_read_once(work, maker);
 }
 
 static bool could_apply_norm(const gpu_lowering *lowering, const op *reader, operand value) {
@@ -50,7 +35,7 @@ static bool could_apply_norm(const gpu_lowering *lowering, const op *reader, ope
         return multiplies_whole(&reader->matmul, value) &&
                matmul_is_narrow(lowering, &reader->matmul);
     }
-    return reader->kind == OP_EXPERTS && is_same(reader->experts.input, value) &&
+    return reader->kind == OP_EXPERTS && is_same_operand(reader->experts.input, value) &&
            !reader->experts.hidden.value && experts_are_narrow(lowering, &reader->experts);
 }
 
@@ -62,14 +47,17 @@ bool cuda_folds_norm(const gpu_lowering *lowering, const op *maker) {
         work->escapes[maker->out.value] || !input.is_aligned || !narrow_applies_norm(&input)) {
         return false;
     }
-    /* The norm's input may end its life here, and leave its buffer to a later result. */
+    /* The norm's input may end its life here, and leave its buffer to a later result. Experts
+     * write theirs only after they have read it. */
     bool is_intact = true;
     for (const op *node = maker + 1; node < work->ops + work->op_count; node++) {
-        const int uses = uses_of(node, maker->out);
-        is_intact &= node - maker <= MOST_OPS_APART &&
-                     work->values[node->out.value].buffer != work->values[norm->input.value].buffer;
+        const int uses = gpu_count_uses(node, maker->out.value);
+        const bool overwrites =
+            work->values[node->out.value].buffer == work->values[norm->input.value].buffer;
+        is_intact &= node - maker <= MOST_OPS_APART && (!overwrites || node->kind == OP_EXPERTS);
         if (uses && !(uses == 1 && is_intact && could_apply_norm(lowering, node, maker->out)))
             return false;
+        is_intact &= !overwrites;
     }
     return true;
 }
@@ -82,4 +70,14 @@ void fold_norm_into(const gpu_lowering *lowering, operand value, product_input *
             *input = normed_input(lowering, maker->norm.input, maker->norm.norm);
         }
     }
+}
+
+bool cuda_folds_route(const gpu_lowering *lowering, const op *maker) {
+    const program *work = lowering->work;
+    const op *reader = maker + 1;
+    return cuda_of(lowering)->is_hopper && maker->kind == OP_ROUTE &&
+           is_plain_route(&maker->route) && maker->route.logits.width <= MOST_FOLDED_EXPERTS &&
+           reader < work->ops + work->op_count && reader->kind == OP_EXPERTS &&
+           is_same_operand(reader->experts.routing, maker->out) &&
+           experts_are_narrow(lowering, &reader->experts) && gpu_is_read_once(work, maker);
 }

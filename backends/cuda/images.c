@@ -1,12 +1,9 @@
 /* The compiled kernels, from the folder CUDA_IMAGES. */
 #include "cuda/driver.h"
 
-#define MODULES(X) X(narrow) X(wide) X(staging) X(attention) X(pack) X(rows)
+#define MODULES(X) X(narrow) X(wide) X(staging) X(attention) X(delta) X(pack) X(rows)
 
-#define EMBED(name)                                                                          \
-    __asm__(".pushsection .rodata\n.balign 16\ningot_cuda_" #name ": .incbin \"" CUDA_IMAGES \
-            "/" #name ".fatbin\"\n.popsection");                                             \
-    extern const char ingot_cuda_##name[] __attribute__((visibility("hidden")));
+#define EMBED(name) STREAM_EMBED(ingot_cuda_##name, CUDA_IMAGES "/" #name ".fatbin");
 MODULES(EMBED)
 
 #define ADDRESS(name) ingot_cuda_##name,

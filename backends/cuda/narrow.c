@@ -17,7 +17,7 @@ bool narrow_applies_norm(const product_input *input) {
 
 /* Returns a group's warps. Those that the columns cannot use take other rows. */
 static uint choose_runs(narrow_arguments *a, uint usual) {
-    const uint experts = a->mode == ALL_CHOICES ? a->used : 1;
+    const uint experts = a->mode == ALL_CHOICES ? a->route.used : 1;
 
     const uint fewest = a->input.norm ? DIVIDE_UP(a->blocks, NORMED_RUN_BLOCKS) : 1;
     a->run_blocks = DIVIDE_UP(a->blocks, MAX_OF(fewest, usual / experts));
@@ -44,7 +44,8 @@ static uint choose_row_tiles(const gpu_lowering *lowering, narrow_arguments *a, 
 /* Returns the bytes of shared memory. Each ring gets what is left of `room`, if it can use that. */
 static uint lay_out(narrow_arguments *a, uint warps, uint room) {
     const uint rows = a->row_tiles * WARP_ROWS << a->output.is_gated;
-    a->inputs_at = (1 + rows) * a->team_slots * sizeof(float);
+    a->inputs_at =
+        (1 + rows) * a->team_slots * sizeof(float) + a->row_tiles * WARP_ROWS * NARROW_RESULT_BYTES;
     a->rings_at =
         ROUND_UP(a->inputs_at + warps * 2 * a->run_blocks * BLOCK_COLUMNS, RING_ALIGNMENT);
     if (!room) return a->rings_at;
@@ -59,6 +60,13 @@ static uint lay_out(narrow_arguments *a, uint warps, uint room) {
     return a->rings_at + warps * a->ring_bytes;
 }
 
+static const char *kernel_for(const narrow_arguments *a) {
+    uint64_t formats = 0;
+    for (uint i = 0; i < a->part_count; i++) formats |= FORMAT_BIT(a->parts[i].format);
+#define IF_IT_HAS(name, own) !(formats & ~(own)) ? "narrow_" #name:
+    return NARROW_KERNELS(IF_IT_HAS) NULL;
+}
+
 void emit_narrow(gpu_lowering *lowering, narrow_arguments a, uint heads, uint tokens) {
     const cuda_device *cuda = cuda_of(lowering);
     a.row_tiles = choose_row_tiles(lowering, &a, heads * tokens);
@@ -68,7 +76,7 @@ void emit_narrow(gpu_lowering *lowering, narrow_arguments a, uint heads, uint to
                           a.row_tiles * a.blocks <= MAX_WARPS;
     const uint warps = choose_runs(&a, is_small || a.mode != ONE_HEAD ? MAX_WARPS : USUAL_WARPS);
     const uint shared = lay_out(&a, warps, cuda->is_hopper ? cuda->shared_paired : 0);
-    const gpu_dispatch dispatch = {"multiply_narrow",
+    const gpu_dispatch dispatch = {kernel_for(&a),
                                    GPU_NO_TYPE,
                                    {groups, heads, tokens},
                                    .threads = warps * WARP_THREADS,

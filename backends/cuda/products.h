@@ -62,9 +62,4 @@ static inline address take_staged(gpu_lowering *lowering, uint rows, uint blocks
     return gpu_take_scratch(lowering, (size_t)rows * blocks * BLOCK_SLABS * SLAB_ROW_BYTES);
 }
 
-#define EMIT_GROUPS(lowering, kernel, group_threads, arguments, ...)                          \
-    gpu_emit(lowering,                                                                        \
-             (gpu_dispatch){#kernel, GPU_NO_TYPE, {__VA_ARGS__}, .threads = (group_threads)}, \
-             &(arguments), sizeof(arguments))
-
 #endif

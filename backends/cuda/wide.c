@@ -64,11 +64,8 @@ void emit_wide(gpu_lowering *lowering, wide_arguments *a, uint tokens, uint jobs
     const uint groups = count_groups(a, warps), tiles = groups * jobs * heads;
     const uint places = processors * (tokens == MOST_TOKENS ? 1 : 2);
     a->splits = MAX_OF(MIN_OF(MIN_OF(places / tiles, a->blocks / 2), MOST_SPLITS), 1);
-    if (a->splits > 1) {
-        a->partials = gpu_take_scratch(
-            lowering, sizeof(float) * tiles * a->splits * tokens * warps * WARP_ROWS);
-        a->counters = gpu_take_counters(lowering, tiles);
-    }
+    a->partials = gpu_take_zeros(
+        lowering, sizeof(float) * tiles * (a->splits - 1) * tokens * warps * WARP_ROWS);
     const bool is_alone =
         warps > USUAL_WARPS || (tokens == MOST_TOKENS && tiles * a->splits <= processors);
     const uint shared =

@@ -50,7 +50,10 @@ typedef struct {
 enum { GPU_NO_TYPE = -1 };
 
 typedef struct gpu_device gpu_device;
-typedef struct gpu_scratch gpu_scratch;
+typedef struct gpu_pool gpu_pool;
+
+/* Working memory that a device's plans share. */
+enum { GPU_SCRATCH, GPU_ZEROS, GPU_POOL_COUNT };
 
 /* A plan being made. Ops are lowered twice, and the first pass only measures their scratch. */
 typedef struct {
@@ -58,8 +61,10 @@ typedef struct {
     const program *work;
     const op *node; /* the op being lowered */
     gpu_address step;
-    gpu_address scratch, counters;
-    size_t scratch_used, scratch_needed, counters_needed;
+    struct {
+        gpu_address start;
+        size_t used, needed;
+    } pools[GPU_POOL_COUNT];
     gpu_dispatch *dispatches;
     size_t dispatch_count, dispatch_capacity;
     bool failed;
@@ -84,9 +89,10 @@ typedef struct {
 struct gpu_device {
     device base;
     const gpu_driver *driver;
-    int processors;       /* multiprocessors or compute units; a guess where the driver is silent */
-    int wave;             /* lanes that run in step */
-    gpu_scratch *scratch; /* the layer's own; starts NULL, and goes with the last plan */
+    int processors; /* multiprocessors or compute units; a guess where the driver is silent */
+    int wave;       /* lanes that run in step */
+    gpu_pool
+        *pools[GPU_POOL_COUNT]; /* the layer's own; each starts NULL, and goes with the last plan */
 };
 
 void *gpu_load_weight(device *self, const weight *source, ingot_error *error);
@@ -111,8 +117,8 @@ void gpu_emit(gpu_lowering *lowering, gpu_dispatch dispatch, const void *argumen
 /* Memory, aligned to 1024, that is the current op's until its last dispatch. It starts undefined.
  */
 gpu_address gpu_take_scratch(gpu_lowering *lowering, size_t bytes);
-/* Words that are zero when a dispatch starts, and that it must leave zero. */
-gpu_address gpu_take_counters(gpu_lowering *lowering, size_t count);
+/* The same, but it holds zeros when a dispatch starts, and must when that ends. */
+gpu_address gpu_take_zeros(gpu_lowering *lowering, size_t bytes);
 
 /* The most rows that a value has in this plan's bucket. */
 static inline int gpu_max_rows(const gpu_lowering *lowering, operand columns) {

@@ -35,6 +35,20 @@ bool gpu_accepts(const device *self, const op *node) {
     return true;
 }
 
+int gpu_count_uses(const op *node, int value) {
+    const operand *inputs[OP_MAX_INPUTS];
+    int uses = 0;
+    for (int n = op_inputs(node, inputs); n--;) uses += inputs[n]->value == value;
+    return uses;
+}
+
+bool gpu_is_read_once(const program *work, const op *maker) {
+    int uses = 0;
+    for (const op *node = maker + 1; node < work->ops + work->op_count; node++)
+        uses += gpu_count_uses(node, maker->out.value);
+    return uses == 1 && !work->escapes[maker->out.value];
+}
+
 void gpu_lower_portably(gpu_lowering *lowering) {
     static op_lowering *const lowerings[OP_KIND_COUNT] = {[OP_EMBED] = lower_embed,
                                                           [OP_SELECT] = lower_select,

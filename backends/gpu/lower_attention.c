@@ -1,10 +1,6 @@
 /* The cache, and attention over it. */
 #include "gpu/lower.h"
 
-static uint head_bytes_of(const cache_binding *cache) {
-    return cache->page_bytes / cache->kv_heads;
-}
-
 static float epsilon_of(norm_spec norm) { return norm.kind == NORM_NONE ? -1 : norm.epsilon; }
 
 static gpu_address gain_of(norm_spec norm) {
@@ -57,6 +53,18 @@ rope_store_arguments describe_rope_store(const gpu_lowering *lowering, const op 
         .k_epsilon = epsilon_of(store->k_norm),
         .v_epsilon = epsilon_of(store->v_norm),
         .magnitude = store->rope.magnitude};
+}
+
+bool gpu_attention_can_store(const gpu_lowering *lowering, const op *maker) {
+    const program *work = lowering->work;
+    const op *next = maker + 1;
+    if (maker->kind != OP_ROPE_STORE || next == work->ops + work->op_count ||
+        next->kind != OP_ATTEND)
+        return false;
+    const rope_store_op *store = &maker->rope_store;
+    return store->k.value && store->v.value && !store->prefix_width &&
+           next->attend.cache == store->cache && next->attend.heads == store->heads &&
+           is_same_operand(next->attend.q, maker->out) && gpu_is_read_once(work, maker);
 }
 
 void lower_rope_store(gpu_lowering *lowering) {

@@ -19,11 +19,16 @@ void lower_conv(gpu_lowering *lowering) {
                               .width = conv->input.width,
                               .tap_count = conv->taps->columns,
                               .max_spans = lowering->work->max_spans};
-    EMIT(lowering, conv_tiles, a, span_tiles(lowering->work, CONV_TOKENS),
-         DIVIDE_UP(a.width, GROUP_THREADS), 1);
+    const size_t tiles = span_tiles(lowering->work, CONV_TOKENS),
+                 runs = DIVIDE_UP(a.width, GROUP_THREADS);
+    if (a.tap_count == 4) {
+        EMIT(lowering, conv_four, a, tiles, runs, 1);
+    } else {
+        EMIT(lowering, conv_tiles, a, tiles, runs, 1);
+    }
 }
 
-void lower_delta(gpu_lowering *lowering) {
+delta_arguments lower_delta_until_chunks(gpu_lowering *lowering) {
     const program *work = lowering->work;
     const delta_op *delta = &lowering->node->delta;
     delta_arguments a = {RECURRENT_FIELDS(lowering, delta->state),
@@ -49,10 +54,16 @@ void lower_delta(gpu_lowering *lowering) {
     a.chunked_from = a.key_width <= DELTA_CHUNK_WIDTH ? DELTA_CHUNK / 2 + 1 : UINT32_MAX;
     EMIT(lowering, delta_tokens, a, a.max_spans, a.heads,
          DIVIDE_UP(a.value_width * a.team, GROUP_THREADS));
-    if ((uint)work->max_tokens < a.chunked_from) return;
+    if ((uint)work->max_tokens < a.chunked_from) return a;
     a.factors = gpu_take_scratch(lowering,
                                  sizeof(float) * DELTA_FACTOR_FLOATS * a.heads * work->max_tokens);
     EMIT(lowering, delta_factors, a, span_tiles(work, DELTA_CHUNK), a.heads, 1);
+    return a;
+}
+
+void lower_delta(gpu_lowering *lowering) {
+    const delta_arguments a = lower_delta_until_chunks(lowering);
+    if (!a.factors) return;
     EMIT(lowering, delta_chunks, a, a.max_spans, a.heads, DIVIDE_UP(a.value_width, DELTA_CHUNK));
 }
 

@@ -65,13 +65,15 @@ static void emit_norm(gpu_lowering *lowering, const norm_op *norm, gpu_address r
                               .team = team_for(norm->group, NORM_HELD / 4),
                               .kind = norm->norm.kind,
                               .epsilon = norm->norm.epsilon};
-    const size_t rows = gpu_max_rows(lowering, norm->input);
-    const bool is_aligned = (norm->input.offset | a.source_stride | a.width) % 4 == 0;
-    if (a.kind == NORM_RMS && a.gain && !a.bias && !a.gate && !a.residual && a.vectors == 1 &&
-        is_aligned && a.team == GROUP_THREADS) {
-        EMIT(lowering, norm_plain, a, rows, 1, 1);
+    const size_t vectors = (size_t)gpu_max_rows(lowering, norm->input) * a.vectors;
+    const size_t groups = DIVIDE_UP(vectors * a.team, GROUP_THREADS);
+    const uint offsets = norm->input.offset | norm->gate.offset | norm->residual.offset;
+    const bool is_aligned =
+        (offsets | a.source_stride | a.gate_stride | a.residual_stride | a.width) % 4 == 0;
+    if (a.kind == NORM_RMS && a.gain && !a.bias && !(a.gate && a.residual) && is_aligned) {
+        EMIT(lowering, norm_plain, a, groups, 1, 1);
     } else {
-        EMIT(lowering, norm_rows, a, DIVIDE_UP(rows * a.vectors * a.team, GROUP_THREADS), 1, 1);
+        EMIT(lowering, norm_rows, a, groups, 1, 1);
     }
 }
 
@@ -86,24 +88,29 @@ gpu_address gpu_normalise(gpu_lowering *lowering, operand input, norm_spec norm)
     return result;
 }
 
+route_arguments describe_route(const gpu_lowering *lowering, const op *node) {
+    const operand out = node->out;
+    const route_op *route = &node->route;
+    return (route_arguments){.row_count = gpu_row_count(lowering, out),
+                             .logits = gpu_operand(lowering, route->logits),
+                             .bias = gpu_weight_address(route->bias),
+                             .result = gpu_operand(lowering, out),
+                             .logits_stride = gpu_stride(lowering, route->logits),
+                             .experts = route->logits.width,
+                             .used = route->used,
+                             .is_sigmoid = route->sigmoid,
+                             .is_normalised = route->normalise,
+                             .groups = route->groups,
+                             .groups_used = route->groups_used,
+                             .group_top = route->group_top,
+                             .team = MIN_OF(GROUP_THREADS / team_for(route->logits.width, 1), 4),
+                             .scale = route->scale};
+}
+
 void lower_route(gpu_lowering *lowering) {
     const operand out = lowering->node->out;
-    const route_op *route = &lowering->node->route;
-    const route_arguments a = {.row_count = gpu_row_count(lowering, out),
-                               .logits = gpu_operand(lowering, route->logits),
-                               .bias = gpu_weight_address(route->bias),
-                               .result = gpu_operand(lowering, out),
-                               .logits_stride = gpu_stride(lowering, route->logits),
-                               .experts = route->logits.width,
-                               .used = route->used,
-                               .is_sigmoid = route->sigmoid,
-                               .is_normalised = route->normalise,
-                               .groups = route->groups,
-                               .groups_used = route->groups_used,
-                               .group_top = route->group_top,
-                               .team = MIN_OF(GROUP_THREADS / team_for(route->logits.width, 1), 4),
-                               .scale = route->scale};
-    if (a.experts <= GROUP_THREADS && !a.groups && (a.is_sigmoid || !a.bias)) {
+    const route_arguments a = describe_route(lowering, lowering->node);
+    if (a.experts <= GROUP_THREADS && is_plain_route(&lowering->node->route)) {
         EMIT(lowering, route_few, a, gpu_max_rows(lowering, out), 1, 1);
     } else {
         EMIT(lowering, route_rows, a, gpu_max_rows(lowering, out), 1, 1);

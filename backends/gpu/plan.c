@@ -4,19 +4,19 @@
 
 #include "gpu/lower.h"
 
-enum { SCRATCH_ALIGNMENT = 1024, LEAST_SCRATCH = 1 << 20, LEAST_COUNTERS = 1 << 16 };
+enum { POOL_ALIGNMENT = 1024, POOL_MULTIPLE = 1 << 20 };
 
-/* A recording holds addresses, so scratch cannot move. A plan that needs more starts a larger one,
+/* A recording holds addresses, so a pool cannot move. A plan that needs more starts a larger one,
  * and the old one goes with the last plan that uses it. */
-struct gpu_scratch {
-    device_buffer *buffer; /* the counters, and then the scratch */
-    size_t counters, bytes;
+struct gpu_pool {
+    device_buffer *buffer;
+    size_t bytes;
     int users;
 };
 
 typedef struct {
-    void *recording; /* NULL if the bucket has nothing to do */
-    gpu_scratch *scratch;
+    void *recording;                 /* NULL if the bucket has nothing to do */
+    gpu_pool *pools[GPU_POOL_COUNT]; /* NULL for one that it does not need */
 } gpu_plan;
 
 void gpu_emit(gpu_lowering *lowering, gpu_dispatch dispatch, const void *arguments, size_t size) {
@@ -34,64 +34,61 @@ void gpu_emit(gpu_lowering *lowering, gpu_dispatch dispatch, const void *argumen
     lowering->dispatches[lowering->dispatch_count++] = dispatch;
 }
 
-gpu_address gpu_take_scratch(gpu_lowering *lowering, size_t bytes) {
-    const gpu_address start = lowering->scratch + lowering->scratch_used;
-    lowering->scratch_used += ROUND_UP(bytes, SCRATCH_ALIGNMENT);
-    lowering->scratch_needed = MAX_OF(lowering->scratch_needed, lowering->scratch_used);
-    return start;
+static gpu_address take(gpu_lowering *lowering, int kind, size_t bytes) {
+    const size_t offset = lowering->pools[kind].used,
+                 end = offset + ROUND_UP(bytes, POOL_ALIGNMENT);
+    lowering->pools[kind].used = end;
+    lowering->pools[kind].needed = MAX_OF(lowering->pools[kind].needed, end);
+    return lowering->pools[kind].start + offset;
 }
 
-gpu_address gpu_take_counters(gpu_lowering *lowering, size_t count) {
-    const gpu_address start = lowering->counters + sizeof(uint32_t) * lowering->counters_needed;
-    lowering->counters_needed += count;
-    return start;
+gpu_address gpu_take_scratch(gpu_lowering *lowering, size_t bytes) {
+    return take(lowering, GPU_SCRATCH, bytes);
+}
+
+gpu_address gpu_take_zeros(gpu_lowering *lowering, size_t bytes) {
+    return take(lowering, GPU_ZEROS, bytes);
 }
 
 static bool lower_all(gpu_lowering *lowering) {
     const program *work = lowering->work;
     const gpu_driver *driver = lowering->device->driver;
-    lowering->dispatch_count = lowering->counters_needed = 0;
+    lowering->dispatch_count = 0;
     for (int i = 0; i < work->op_count && !lowering->failed; i++) {
         lowering->node = &work->ops[i];
-        lowering->scratch_used = 0;
+        lowering->pools[GPU_SCRATCH].used = lowering->pools[GPU_ZEROS].used = 0;
         if (!gpu_max_rows(lowering, lowering->node->out)) continue;
         if (!driver->lower || !driver->lower(lowering)) gpu_lower_portably(lowering);
     }
     return !lowering->failed;
 }
 
-static void leave_scratch(gpu_device *self, gpu_scratch *scratch) {
-    if (!scratch || --scratch->users) return;
-    if (self->scratch == scratch) self->scratch = NULL;
-    if (scratch->buffer) self->base.backend->release(&self->base, scratch->buffer);
-    free(scratch);
+static void leave_pool(gpu_device *self, int kind, gpu_pool *pool) {
+    if (!pool || --pool->users) return;
+    if (self->pools[kind] == pool) self->pools[kind] = NULL;
+    if (pool->buffer) self->base.backend->release(&self->base, pool->buffer);
+    free(pool);
 }
 
-static gpu_scratch *join_scratch(gpu_device *self, size_t counters, size_t bytes,
-                                 ingot_error *error) {
-    const gpu_scratch old = self->scratch ? *self->scratch : (gpu_scratch){0};
-    if (old.users && old.counters >= counters && old.bytes >= bytes) {
-        self->scratch->users++;
-        return self->scratch;
-    }
-    gpu_scratch *scratch = memory_new(1, sizeof *scratch, error);
-    if (!scratch) return NULL;
-    *scratch =
-        (gpu_scratch){.counters = MAX_OF(ROUND_UP(counters + 1, LEAST_COUNTERS), old.counters),
-                      .bytes = MAX_OF(ROUND_UP(bytes, LEAST_SCRATCH), old.bytes),
-                      .users = 1};
-    const backend *driver = self->base.backend;
-    const size_t counter_bytes = sizeof(uint32_t) * scratch->counters;
-    void *zeros = memory_new(1, counter_bytes, error);
-    if (zeros) {
-        scratch->buffer = driver->allocate(
-            &self->base, counter_bytes + SCRATCH_ALIGNMENT + scratch->bytes, error);
-    }
-    const bool ok = scratch->buffer &&
-                    driver->write(&self->base, scratch->buffer, 0, zeros, counter_bytes, error);
+static bool write_zeros(device *self, device_buffer *buffer, ingot_error *error) {
+    void *zeros = memory_new(1, buffer->size, error);
+    const bool ok = zeros && self->backend->write(self, buffer, 0, zeros, buffer->size, error);
     free(zeros);
-    if (ok) return self->scratch = scratch;
-    leave_scratch(self, scratch);
+    return ok;
+}
+
+static gpu_pool *join_pool(gpu_device *self, int kind, size_t bytes, ingot_error *error) {
+    gpu_pool *pool = self->pools[kind];
+    if (pool && pool->bytes >= bytes) {
+        pool->users++;
+        return pool;
+    }
+    if (!(pool = memory_new(1, sizeof *pool, error))) return NULL;
+    *pool = (gpu_pool){.bytes = ROUND_UP(bytes, POOL_MULTIPLE), .users = 1};
+    pool->buffer = self->base.backend->allocate(&self->base, POOL_ALIGNMENT + pool->bytes, error);
+    if (pool->buffer && (kind != GPU_ZEROS || write_zeros(&self->base, pool->buffer, error)))
+        return self->pools[kind] = pool;
+    leave_pool(self, kind, pool);
     error_prefix(error, "working memory for a step");
     return NULL;
 }
@@ -99,12 +96,13 @@ static gpu_scratch *join_scratch(gpu_device *self, size_t counters, size_t bytes
 static bool record_plan(gpu_lowering *lowering, gpu_plan *plan) {
     gpu_device *self = lowering->device;
     if (!lower_all(lowering)) return false;
-    plan->scratch =
-        join_scratch(self, lowering->counters_needed, lowering->scratch_needed, lowering->error);
-    if (!plan->scratch) return false;
-    lowering->counters = gpu_address_of(plan->scratch->buffer);
-    lowering->scratch = ROUND_UP(lowering->counters + sizeof(uint32_t) * plan->scratch->counters,
-                                 SCRATCH_ALIGNMENT);
+    for (int kind = 0; kind < GPU_POOL_COUNT; kind++) {
+        if (!lowering->pools[kind].needed) continue;
+        plan->pools[kind] = join_pool(self, kind, lowering->pools[kind].needed, lowering->error);
+        if (!plan->pools[kind]) return false;
+        lowering->pools[kind].start =
+            ROUND_UP(gpu_address_of(plan->pools[kind]->buffer), POOL_ALIGNMENT);
+    }
     if (!lower_all(lowering)) return false;
     if (!lowering->dispatch_count) return true;
     plan->recording =
@@ -116,11 +114,8 @@ void *gpu_prepare(device *self, const program *work, ingot_error *error) {
     gpu_plan *plan = memory_new(1, sizeof *plan, error);
     if (!plan) return NULL;
     /* The first pass's addresses are never used, but must not look absent. */
-    gpu_lowering lowering = {(gpu_device *)self,
-                             work,
-                             .step = gpu_address_of(work->step_copy),
-                             .scratch = SCRATCH_ALIGNMENT,
-                             .counters = SCRATCH_ALIGNMENT,
+    gpu_lowering lowering = {(gpu_device *)self, work, .step = gpu_address_of(work->step_copy),
+                             .pools = {{.start = POOL_ALIGNMENT}, {.start = POOL_ALIGNMENT}},
                              .error = error};
     const bool ok = record_plan(&lowering, plan);
     free(lowering.dispatches);
@@ -133,7 +128,7 @@ void gpu_free_plan(device *self, void *opaque) {
     gpu_device *gpu = (gpu_device *)self;
     gpu_plan *plan = opaque;
     if (plan->recording) gpu->driver->forget(gpu, plan->recording);
-    leave_scratch(gpu, plan->scratch);
+    for (int kind = 0; kind < GPU_POOL_COUNT; kind++) leave_pool(gpu, kind, plan->pools[kind]);
     free(plan);
 }
 

@@ -1,5 +1,6 @@
 #include "gpu/stream.h"
 
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +9,15 @@
 #include "base/memory.h"
 
 enum { PINNED_BYTES = 8 << 20, NON_BLOCKING_STREAM = 1, CAPTURE_THIS_THREAD = 1 };
+
+bool stream_find_symbols(void *library, const stream_symbol *symbols, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        void *function = library ? dlsym(library, symbols[i].name) : NULL;
+        if (!function) return false;
+        memcpy(symbols[i].pointer, (const void *)&function, sizeof function);
+    }
+    return true;
+}
 
 bool stream_check(const stream_device *self, int code, const char *action, ingot_error *error) {
     return !code || FAIL(error, "%s: %s: %s", self->gpu.base.info.name, action,

@@ -49,6 +49,20 @@ struct stream_device {
     size_t pinned_used;
 };
 
+/* A runtime's function, and the pointer that is to hold it. */
+typedef struct {
+    void *pointer;
+    const char *name;
+} stream_symbol;
+
+/* False if the library, which is from dlopen, is NULL or lacks one of them. */
+bool stream_find_symbols(void *library, const stream_symbol *symbols, size_t count);
+
+/* Defines the array `symbol`, with a file's bytes. */
+#define STREAM_EMBED(symbol, path)                                                                 \
+    __asm__(".pushsection .rodata\n.balign 4096\n" #symbol ": .incbin \"" path "\"\n.popsection"); \
+    extern const char symbol[] __attribute__((visibility("hidden")))
+
 /* Given `gpu` and `api`, makes the stream and loads the images of kernels, which end with NULL. A
  * kernel for one type is named KERNEL_ID, after the type's number. Call stream_stop either way. */
 bool stream_start(stream_device *self, const void *const *images, ingot_error *error);

@@ -4,21 +4,14 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/error.h"
 #include "base/memory.h"
 #include "gpu/stream.h"
 
 /* Each image is a bundle with a code object for every target. */
-#define EMBED_IMAGE(name)                                               \
-    __asm__(".pushsection .rodata\n.balign 4096\nhip_" #name            \
-            "_image:\n"                                                 \
-            ".incbin \"" HIP_IMAGES "/" #name ".hsaco\"\n.popsection"); \
-    extern const char hip_##name##_image[] __attribute__((visibility("hidden")))
-
-EMBED_IMAGE(rows);
-EMBED_IMAGE(products);
+STREAM_EMBED(hip_rows_image, HIP_IMAGES "/rows.hsaco");
+STREAM_EMBED(hip_products_image, HIP_IMAGES "/products.hsaco");
 
 /* From hip_runtime_api.h. */
 enum { ATTRIBUTE_PROCESSORS = 63, ATTRIBUTE_WAVE = 87 };
@@ -68,45 +61,37 @@ static const char *describe_error(int code) {
 
 static void load_runtime(void) {
     stream_api *api = &runtime.stream;
-    const struct {
-        const char *name;
-        void *pointer;
-    } symbols[] = {{"hipInit", &runtime.initialise},
-                   {"hipGetDeviceCount", &runtime.count_devices},
-                   {"hipSetDevice", &runtime.set_device},
-                   {"hipDeviceGetName", &runtime.get_name},
-                   {"hipDeviceGetAttribute", &runtime.get_attribute},
-                   {"hipModuleLaunchKernel", &runtime.launch},
-                   {"hipGetErrorString", &runtime.describe_error},
-                   {"hipMalloc", &api->allocate},
-                   {"hipFree", &api->release},
-                   {"hipHostMalloc", &api->allocate_pinned},
-                   {"hipHostFree", &api->release_pinned},
-                   {"hipMemcpyHtoDAsync", &api->upload},
-                   {"hipMemcpyDtoHAsync", &api->download},
-                   {"hipMemcpyDtoDAsync", &api->copy},
-                   {"hipMemGetInfo", &api->memory_info},
-                   {"hipStreamCreateWithFlags", &api->create_stream},
-                   {"hipStreamDestroy", &api->destroy_stream},
-                   {"hipStreamSynchronize", &api->synchronise},
-                   {"hipModuleLoadData", &api->load_module},
-                   {"hipModuleUnload", &api->unload_module},
-                   {"hipModuleGetFunction", &api->find_function},
-                   {"hipStreamBeginCapture", &api->begin_capture},
-                   {"hipStreamEndCapture", &api->end_capture},
-                   {"hipGraphInstantiateWithFlags", &api->instantiate},
-                   {"hipGraphDestroy", &api->destroy_graph},
-                   {"hipGraphExecDestroy", &api->destroy_executable},
-                   {"hipGraphLaunch", &api->launch_graph}};
+    const stream_symbol symbols[] = {{&runtime.initialise, "hipInit"},
+                                     {&runtime.count_devices, "hipGetDeviceCount"},
+                                     {&runtime.set_device, "hipSetDevice"},
+                                     {&runtime.get_name, "hipDeviceGetName"},
+                                     {&runtime.get_attribute, "hipDeviceGetAttribute"},
+                                     {&runtime.launch, "hipModuleLaunchKernel"},
+                                     {&runtime.describe_error, "hipGetErrorString"},
+                                     {&api->allocate, "hipMalloc"},
+                                     {&api->release, "hipFree"},
+                                     {&api->allocate_pinned, "hipHostMalloc"},
+                                     {&api->release_pinned, "hipHostFree"},
+                                     {&api->upload, "hipMemcpyHtoDAsync"},
+                                     {&api->download, "hipMemcpyDtoHAsync"},
+                                     {&api->copy, "hipMemcpyDtoDAsync"},
+                                     {&api->memory_info, "hipMemGetInfo"},
+                                     {&api->create_stream, "hipStreamCreateWithFlags"},
+                                     {&api->destroy_stream, "hipStreamDestroy"},
+                                     {&api->synchronise, "hipStreamSynchronize"},
+                                     {&api->load_module, "hipModuleLoadData"},
+                                     {&api->unload_module, "hipModuleUnload"},
+                                     {&api->find_function, "hipModuleGetFunction"},
+                                     {&api->begin_capture, "hipStreamBeginCapture"},
+                                     {&api->end_capture, "hipStreamEndCapture"},
+                                     {&api->instantiate, "hipGraphInstantiateWithFlags"},
+                                     {&api->destroy_graph, "hipGraphDestroy"},
+                                     {&api->destroy_executable, "hipGraphExecDestroy"},
+                                     {&api->launch_graph, "hipGraphLaunch"}};
     /* The names above are those of ROCm 6. That ROCm 7 keeps them has not been checked. */
     void *library = dlopen("libamdhip64.so.7", RTLD_NOW);
     if (!library) library = dlopen("libamdhip64.so.6", RTLD_NOW);
-    if (!library) return;
-    for (size_t i = 0; i < COUNT_OF(symbols); i++) {
-        void *function = dlsym(library, symbols[i].name);
-        if (!function) return;
-        memcpy(symbols[i].pointer, (const void *)&function, sizeof function);
-    }
+    if (!stream_find_symbols(library, symbols, COUNT_OF(symbols))) return;
     api->make_current = make_current;
     api->launch = launch;
     api->describe_error = describe_error;
@@ -133,9 +118,20 @@ static ingot_device_info describe(int ordinal) {
     return info;
 }
 
+static bool has_kernels(int ordinal) {
+    void *module = NULL;
+    if (runtime.set_device(ordinal) || runtime.stream.load_module(&module, hip_rows_image))
+        return false;
+    runtime.stream.unload_module(module);
+    return true;
+}
+
 static int list_devices(ingot_device_info *devices, int capacity) {
     const int found = count_devices(), count = MIN_OF(found, capacity);
-    for (int i = 0; i < count; i++) devices[i] = describe(i);
+    for (int i = 0; i < count; i++) {
+        devices[i] = describe(i);
+        devices[i].is_unusable = !has_kernels(i);
+    }
     return count;
 }
 

@@ -79,8 +79,8 @@ static void emit_by_token(gpu_lowering *lowering, attend_arguments a) {
     a.partials = gpu_take_scratch(lowering, sizeof(float) * partials * a.value_width);
     a.totals = gpu_take_scratch(lowering, sizeof(float) * partials * 2);
     token_arguments arguments = {
-        {a.step, a.tokens, a.spans, a.cache, gpu_take_counters(lowering, groups), a.pool, a.window,
-         a.splits, a.kv_heads, a.head_bytes, runs / a.kv_heads},
+        {a.step, a.tokens, a.spans, a.cache, gpu_take_zeros(lowering, sizeof(uint) * groups),
+         a.pool, a.window, a.splits, a.kv_heads, a.head_bytes, runs / a.kv_heads},
         .attend = a};
     gpu_dispatch dispatch =
         portable_dispatch("attend_token", GPU_NO_TYPE, work->max_tokens, runs, a.splits);

@@ -23,6 +23,7 @@ enum {
     STAGED_ROW_MULTIPLE = 8,
     RING_ALIGNMENT = 128, /* the copy engine is much slower with less */
     NORMED_RUN_BLOCKS = 2,
+    NARROW_RESULT_BYTES = 16,
 
     WIDE_SUM_PADDING = 4,           /* floats, which keep two tokens in different banks */
     WIDE_UNIT_ROWS = 4 * WARP_ROWS, /* of the warps that multiply together */
@@ -37,14 +38,33 @@ enum {
  * every other type keeps the file's blocks. */
 /* clang-format off */
 #define TILE_FORMATS(X) \
-    X(f16,   1, 1, 2048) \
-    X(q4_0,  2, 4, 2304) \
-    X(q5_0,  6, 4, 2816) \
-    X(q8_0,  8, 2, 2176) \
-    X(q4_k, 12, 4, 2304) \
-    X(q5_k, 13, 4, 2816) \
-    X(q6_k, 14, 4, 3360)
+    X(f16,      1, 1, 2048) \
+    X(q4_0,     2, 4, 2304) \
+    X(q5_0,     6, 4, 2816) \
+    X(q8_0,     8, 2, 2176) \
+    X(q2_k,    10, 4, 1344) \
+    X(q3_k,    11, 4, 1760) \
+    X(q4_k,    12, 4, 2304) \
+    X(q5_k,    13, 4, 2816) \
+    X(q6_k,    14, 4, 3360) \
+    X(iq2_xxs, 16, 4, 1056) \
+    X(iq2_xs,  17, 4, 1184) \
+    X(iq3_xxs, 18, 4, 1568) \
+    X(iq4_nl,  20, 4, 2304) \
+    X(iq3_s,   21, 4, 1760) \
+    X(iq2_s,   22, 4, 1312) \
+    X(iq4_xs,  23, 4, 2176) \
+    X(mxfp4,   39, 4, 2176)
 /* clang-format on */
+
+#define FORMAT_BIT(type) (1ull << (type))
+#define ALL_FORMATS (~0ull)
+
+/* X(name, its formats). A narrow product takes the first kernel that has its parts' formats, for
+ * shorter code is quicker. None may spill registers, which costs every dispatch a microsecond. */
+#define NARROW_KERNELS(X)                                                                      \
+    X(common, FORMAT_BIT(1) | FORMAT_BIT(2) | FORMAT_BIT(8) | FORMAT_BIT(12) | FORMAT_BIT(14)) \
+    X(any, ALL_FORMATS)
 
 /* The wide kernel takes its inputs this many slabs at a time. */
 #define WIDE_STAGE_SLABS(tokens) ((tokens) <= 32 ? 4 : (tokens) == 64 ? 2 : 1)
@@ -87,11 +107,14 @@ STRUCT(narrow_arguments) {
     product_input input;
     product_output output;
     address row_count, routing;
-    uint routing_stride, used, mode, part_count, blocks;
+    uint routing_stride, mode, part_count, blocks;
 
     uint row_tiles, runs, run_blocks, team, team_slots;
     uint inputs_at, rings_at, ring_bytes;
+    route_arguments route; /* with `routing`, only its count of experts used */
 };
+
+enum { MOST_FOLDED_EXPERTS = 256 };
 
 /* Staged rows that one matrix multiplies. */
 STRUCT(wide_job) { uint matrix, first, count; };
@@ -101,9 +124,9 @@ STRUCT(wide_arguments) {
     tiled_matrix parts[MAX_PARTS];
     product_output output;
     address row_count, input;
-    address jobs, result_rows; /* for experts: the result's row for each staged row */
-    address staged_result;     /* optional, as is output.result */
-    address partials, counters;
+    address jobs, result_rows;  /* for experts: the result's row for each staged row */
+    address staged_result;      /* optional, as is output.result */
+    address partials;           /* see handover.h */
     uint input_rows, head_rows; /* staged rows in all, and for each head */
     uint part_count, blocks, splits;
     uint input_slots, rings_at, ring_bytes;
@@ -128,6 +151,11 @@ STRUCT(combine_arguments) {
     uint routing_stride, residual_stride, used, width;
 };
 
+enum {
+    DELTA_GROUP_THREADS = 128,
+    DELTA_GROUP_ROWS = DELTA_GROUP_THREADS / WARP_THREADS * WARP_ROWS
+};
+
 /* A query row is one head of one token. Kernels for few rows split each page among their warps. */
 enum { FEW_ROWS = 16, FEW_THREADS = 128, MANY_ROWS = 128, MANY_THREADS = 256 };
 enum { ATTENTION_SUM_PADDING = 8, ATTENTION_PARTIAL_PADDING = 4 };
@@ -146,7 +174,7 @@ STRUCT(cached_rows) { uint type, width, row_bytes, at; };
 STRUCT(flash_arguments) {
     address step, q, cache, sinks, slopes, gate;
     address result, staged_result; /* one of these */
-    address partials, counters;
+    address partials;              /* see handover.h */
     cached_rows keys, values;
     uint tokens_at, spans_at, page_bytes, head_bytes, pool;
     uint q_stride, q_head_stride, gate_stride, gate_head_stride, result_stride, staged_rows;
@@ -156,5 +184,15 @@ STRUCT(flash_arguments) {
     uint least_pages;                /* of a split */
     float scale, softcap;            /* both times log2(e) */
 };
+
+/* For a step of at most FEW_ROWS tokens, whose queries, keys and values attention makes itself. It
+ * keeps them after its stages: the rows of its tile, then a key and a value for each token. */
+STRUCT(rotating_arguments) {
+    flash_arguments flash;
+    rope_store_arguments store;
+};
+
+enum { MOST_ROTATING_SLABS = 2 };
+#define FRESH_ROW_BYTES(key_slabs) ((key_slabs)*SLAB_ROW_BYTES + 16)
 
 #endif

@@ -2,73 +2,16 @@
  * share a cache head, and a run of pages. Scores are kept in powers of two.
  *
  * With FEW rows, the four warps hold the same 16 and take a quarter of each page; otherwise each
- * warp has its own 16. The last group to finish a tile merges the runs in a fixed order. */
+ * warp has its own 16. The last group of a tile merges the runs in a fixed order. */
 #include <cuda/std/type_traits>
 
-#include "input.h"
+#include "handover.h"
 #include "pages.h"
+#include "query_tile.h"
 #include "staged.h"
 
 /* Finite, so that a row that has seen nothing yet gives no NaN. */
 #define NO_SCORE -1e30f
-
-struct query_tile {
-    uint kv_head, first_column;
-    uint span_first, span_position; /* the span's first token, in the step and in its sequence */
-    uint first_row, rows;           /* rows is 0 where there is nothing to do */
-    uint first_position, last_position;
-    uint first_page, pages, splits;
-    const uint *page_table;
-
-    /* Without span_tiles, span s has the tiles from s + its first row / capacity, which leaves room
-     * for all of them. */
-    METHOD query_tile(const flash_arguments &a, uint capacity) {
-        const uint *step = GLOBAL(uint, a.step), *spans = step + a.spans_at;
-        const auto first_tile = [&](uint span) {
-            if (a.span_tiles) return span * a.span_tiles;
-            return span + spans[span * SPAN_WORDS + SPAN_FIRST] * a.sharers / capacity;
-        };
-        /* The last tiles have the most to do, and so start first. */
-        const uint tile = gridDim.y - 1 - blockIdx.y;
-        uint index = 0;
-        for (uint end = step[STEP_SPAN_COUNT]; index + 1 < end;) {
-            const uint middle = (index + end) / 2;
-            first_tile(middle) <= tile ? index = middle : end = middle;
-        }
-        const uint *span = spans + index * SPAN_WORDS, count = span[SPAN_COUNT];
-        kv_head = blockIdx.x / a.slices;
-        span_first = span[SPAN_FIRST];
-        first_row = (tile - first_tile(index)) * capacity;
-        rows = 0;
-        if (count < a.fewest_tokens || count > a.most_tokens || first_row >= count * a.sharers)
-            return;
-        rows = least(count * a.sharers - first_row, capacity);
-        span_position = step[a.tokens_at + span_first * TOKEN_WORDS + TOKEN_POSITION];
-        first_position = position_of(a, 0);
-        last_position = position_of(a, capacity);
-        page_table = step + span[SPAN_PAGES + a.pool];
-
-        const uint oldest = first_position >= a.window ? first_position - a.window + 1 : 0;
-        const uint all = last_position / KERNEL_PAGE_TOKENS - oldest / KERNEL_PAGE_TOKENS + 1;
-        const uint share = greatest(divide_up(all, gridDim.z), a.least_pages);
-        splits = divide_up(all, share);
-        first_page = oldest / KERNEL_PAGE_TOKENS + blockIdx.z * share;
-        pages = least(share, all - blockIdx.z * share);
-        if (blockIdx.z >= splits) rows = 0;
-    }
-
-    /* Rows past the last repeat it. */
-    METHOD uint in_span(uint row) const { return first_row + least(row, rows - 1); }
-    METHOD uint position_of(const flash_arguments &a, uint row) const {
-        return span_position + in_span(row) / a.sharers;
-    }
-    METHOD uint token_of(const flash_arguments &a, uint row) const {
-        return span_first + in_span(row) / a.sharers;
-    }
-    METHOD uint head_of(const flash_arguments &a, uint row) const {
-        return kv_head * a.sharers + in_span(row) % a.sharers;
-    }
-};
 
 /* Four columns of a row: sums weighted by 2^(score - top), and the sum of those weights. */
 struct weighted_sums {
@@ -102,7 +45,7 @@ FUNCTION void write_result(const flash_arguments &a, const query_tile &tile, uin
                  (float4{y[0], y[1], y[2], y[3]}));
 }
 
-template <uint KEY_SLABS, uint VALUE_SLABS, bool IS_FEW>
+template <uint KEY_SLABS, uint VALUE_SLABS, bool IS_FEW, bool ROTATES = false>
 struct flash {
     static constexpr uint ROWS = IS_FEW ? FEW_ROWS : MANY_ROWS;
     static constexpr uint THREADS = IS_FEW ? FEW_THREADS : MANY_THREADS;
@@ -144,40 +87,82 @@ struct flash {
     }
 
     METHOD void fetch_page(uint i) const {
-        if (IS_FEW && i + 1 < tile.pages &&
+        if (IS_FEW && !ROTATES && i + 1 < tile.pages &&
             (a.keys.type != KERNEL_F16 || a.values.type != KERNEL_F16)) {
             prefetch_head<THREADS>(head_in(tile.first_page + i + 1), a.head_bytes);
         }
         if (i < tile.pages) {
             const uint page = tile.first_page + i;
-            const uint live = tile.last_position + 1 - page * KERNEL_PAGE_TOKENS;
+            const uint end = ROTATES ? tile.span_position : tile.last_position + 1;
+            const uint live = end - least(page * KERNEL_PAGE_TOKENS, end);
             const address head = head_in(page);
             byte *stage = shared_memory + i % STAGES * STAGE_BYTES;
-            fetch_rows<KEY_SLABS, THREADS>(stage, head, a.keys, 0, live);
-            fetch_rows<VALUE_SLABS, THREADS>(stage + KEY_SLABS * PAGE_PANEL_BYTES, head, a.values,
-                                             tile.first_column, live);
+            fetch_rows<KEY_SLABS, THREADS, ROTATES>(stage, head, a.keys, 0, live);
+            fetch_rows<VALUE_SLABS, THREADS, ROTATES>(stage + KEY_SLABS * PAGE_PANEL_BYTES, head,
+                                                      a.values, tile.first_column, live);
         }
         end_copy_batch();
     }
 
+    METHOD bool has_fresh_rows(uint i) const {
+        return (tile.first_page + i + 1) * KERNEL_PAGE_TOKENS > tile.span_position;
+    }
+
     /* Pages that earlier steps filled need not wait for this step's keys. */
     METHOD void start() {
-        const float2 *rows[2];
         EACH (half, 2) {
-            const uint head = tile.head_of(a, row_of(half));
             positions[half] = tile.position_of(a, row_of(half));
-            slopes[half] = a.slopes ? LOG2_E * LOAD_FLOAT(a.slopes, head) : 0;
-            rows[half] =
-                GLOBAL(float2, floats_on(row_at(a.q, tile.token_of(a, row_of(half)), a.q_stride),
-                                         head * a.q_head_stride));
+            slopes[half] =
+                a.slopes ? LOG2_E * LOAD_FLOAT(a.slopes, tile.head_of(a, row_of(half))) : 0;
         }
 #pragma unroll 1
         for (uint i = 0; i < STAGES - 1; i++) {
-            if (i < tile.pages &&
-                (tile.first_page + i + 1) * KERNEL_PAGE_TOKENS > tile.span_position) {
-                AWAIT_INPUTS();
-            }
+            if (!ROTATES && i < tile.pages && has_fresh_rows(i)) AWAIT_INPUTS();
             fetch_page(i);
+        }
+    }
+
+    static METHOD byte *fresh(uint row) {
+        return shared_memory + STAGES * STAGE_BYTES + row * FRESH_ROW_BYTES(KEY_SLABS);
+    }
+
+    METHOD void make_queries(const rope_store_arguments &store) {
+        const uint count = tile.fresh_count();
+#pragma unroll 1
+        for (uint first = 0; first < count; first += THREADS / FRESH_TEAM) {
+            const uint index = first + threadIdx.x / FRESH_TEAM;
+            fresh_row row = describe_fresh(a, store, tile, least(index, count - 1));
+            row.shared = index < count ? fresh(index) : nullptr;
+            make_fresh_row<KEY_SLABS>(store, row);
+        }
+        __syncthreads();
+        EACH (i, KEY_SLABS * SLAB_WORDS) {
+            const byte *row = fresh(least(row_of(i % 2), tile.rows - 1));
+            q[i] = ((const uint *)row)[i / 2 * 4 + lane_index() % 4];
+        }
+    }
+
+    /* Copies them into the page's stage, where they came as zeros. */
+    METHOD void insert_fresh_rows(uint i) const {
+        constexpr uint UNITS = 8 * KEY_SLABS;
+        byte *stage = shared_memory + i % STAGES * STAGE_BYTES;
+        const uint first = tile.span_position - (tile.first_page + i) * KERNEL_PAGE_TOKENS;
+#pragma unroll 1
+        for (uint at = threadIdx.x; tile.rows + at / UNITS < tile.fresh_count(); at += THREADS) {
+            const uint cell = first + at / (2 * UNITS), slab = at % (2 * UNITS) / 8;
+            if (cell >= KERNEL_PAGE_TOKENS) continue;
+            *(uint4 *)(stage + slab * PAGE_PANEL_BYTES + panel_offset(cell, at % 8)) =
+                ((const uint4 *)fresh(tile.rows + at / UNITS))[at % UNITS];
+        }
+        __syncthreads();
+    }
+
+    METHOD void read_queries() {
+        const float2 *rows[2];
+        EACH (half, 2) {
+            rows[half] =
+                GLOBAL(float2, floats_on(row_at(a.q, tile.token_of(a, row_of(half)), a.q_stride),
+                                         tile.head_of(a, row_of(half)) * a.q_head_stride));
         }
         AWAIT_INPUTS();
         EACH (i, KEY_SLABS * SLAB_WORDS) {
@@ -236,6 +221,7 @@ struct flash {
         if (SHARES_QUERIES) order_before_engines();
 #endif
         __syncthreads();
+        if (ROTATES && has_fresh_rows(i)) insert_fresh_rows(i);
         fetch_page(i + STAGES - 1);
         const uint keys =
             shared_address(shared_memory) + i % STAGES * STAGE_BYTES + first_key * SLAB_ROW_BYTES;
@@ -301,9 +287,13 @@ struct flash {
     }
 
     METHOD void finish() const {
-        const uint place = blockIdx.y * gridDim.x + blockIdx.x;
-        const auto partial = [&](uint split, uint row) {
-            return row_at(a.partials, (place * gridDim.z + split) * ROWS + row, PARTIAL_PITCH);
+        constexpr uint AT_ONCE = 8;
+        const uint senders = tile.splits - 1;
+        const uint first_partial = (blockIdx.y * gridDim.x + blockIdx.x) * (gridDim.z - 1);
+        const auto partial = [&](uint sender, uint row, uint column) {
+            const address sums =
+                row_at(a.partials, (first_partial + sender) * ROWS + row, PARTIAL_PITCH);
+            return sender < senders ? floats_on(sums, column) : ABSENT;
         };
         for_each_four([&](uint row, uint column) {
             weighted_sums found;
@@ -311,35 +301,32 @@ struct flash {
                 const float *from = (const float *)shared_memory + (warp * 16 + row) * PITCH;
                 found.add(*(const float4 *)(from + column), from[COLUMNS], from[COLUMNS + 1]);
             }
-            if (tile.splits == 1)
-                return write_result(a, tile, row, tile.first_column + column, found);
-            STORE_FLOAT4(partial(blockIdx.z, row), column / 4, found.sums);
-            if (!column)
-                STORE_FLOAT4(partial(blockIdx.z, row), COLUMNS / 4,
-                             (float4{found.top, found.total}));
-        });
-        if (tile.splits == 1 || !is_last_group(GLOBAL(uint, a.counters) + place, tile.splits))
-            return;
-        for_each_four([&](uint row, uint column) {
-            constexpr uint AT_ONCE = 8;
-            weighted_sums found;
-            for (uint first = 0; first < tile.splits; first += AT_ONCE) {
-                float4 parts[AT_ONCE], weights[AT_ONCE];
+            if (blockIdx.z < senders) {
+                hand_over(partial(blockIdx.z, row, column), found.sums);
+                if (!column) hand_over(partial(blockIdx.z, row, COLUMNS), {found.top, found.total});
+                return;
+            }
+            for (uint first = 0; first < senders; first += AT_ONCE) {
+                float4 parts[2 * AT_ONCE];
+                receive(parts, [&](uint i) {
+                    return partial(first + i / 2, row, i % 2 ? COLUMNS : column);
+                });
                 EACH (i, AT_ONCE) {
-                    parts[i] = load_if(first + i < tile.splits,
-                                       floats_on(partial(first + i, row), column));
-                    weights[i] = load_if(first + i < tile.splits,
-                                         floats_on(partial(first + i, row), COLUMNS));
-                }
-                EACH (i, AT_ONCE) {
-                    if (first + i < tile.splits) found.add(parts[i], weights[i].x, weights[i].y);
+                    clear_received(partial(first + i, row, column));
+                    if (first + i < senders)
+                        found.add(parts[2 * i], parts[2 * i + 1].x, parts[2 * i + 1].y);
                 }
             }
             write_result(a, tile, row, tile.first_column + column, found);
         });
+        if (!senders || blockIdx.z < senders) return;
+        /* Many threads read a row's top and total. */
+        __syncthreads();
+        for (uint i = threadIdx.x; i < senders * tile.rows; i += THREADS)
+            clear_received(partial(i / tile.rows, i % tile.rows, COLUMNS));
     }
 
-    METHOD void run() {
+    METHOD void run(const rope_store_arguments *store = nullptr) {
         RELEASE_DEPENDENTS();
         if (!tile.rows) {
             /* One that waits is enough to keep the next kernel from starting too soon. */
@@ -347,6 +334,8 @@ struct flash {
             return;
         }
         start();
+        if constexpr (ROTATES) make_queries(*store);
+        if constexpr (!ROTATES) read_queries();
 #pragma unroll 1
         for (uint i = 0; i < tile.pages; i++) take_page(i);
         share_sums();
@@ -363,3 +352,10 @@ struct flash {
         flash<key_slabs, value_slabs, false>(a).run();                            \
     }
 ATTENTION_SHAPES(ATTENTION_KERNELS)
+
+#define ROTATING_KERNEL(slabs)                                                        \
+    KERNEL(FEW_THREADS, 1) attend_rotating_##slabs(ARGUMENTS(rotating_arguments) a) { \
+        flash<slabs, slabs, true, true>(a.flash).run(&a.store);                       \
+    }
+ROTATING_KERNEL(1)
+ROTATING_KERNEL(2)

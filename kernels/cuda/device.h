@@ -39,6 +39,13 @@ FUNCTION uint mask_or(uint a, uint mask, uint b) {
     return result;
 }
 
+/* Unlike __byte_perm, a selector's nibble with its top bit set repeats the sign of its byte. */
+FUNCTION uint shuffle_bytes(uint low, uint high, uint selector) {
+    uint bytes;
+    asm("prmt.b32 %0, %1, %2, %3;" : "=r"(bytes) : "r"(low), "r"(high), "r"(selector));
+    return bytes;
+}
+
 /* Bytes 2i and 2i + 1 of a word, less 128. The bits of 1024 make each a half of 1024 + itself. */
 FUNCTION half2 signed_pair(uint bytes, uint i) {
     return __hsub2(as_halves(__byte_perm(bytes, 0x64, i ? 0x4342 : 0x4140)),
@@ -70,19 +77,6 @@ FUNCTION float4 load_if(bool is_present, address from) {
     if (IS_KEPT) LOAD_IF("ca");
     if (!IS_KEPT) LOAD_IF("cg");
     return x;
-}
-
-/* Whether this group is the last of `count` to come to the counter, which then returns to zero.
- * The last sees, through the L2 cache, what the others wrote before they came. */
-FUNCTION bool is_last_group(uint *counter, uint count) {
-    __syncthreads();
-    bool is_last = false;
-    if (!threadIdx.x) {
-        __threadfence();
-        is_last = atomicInc(counter, count - 1) == count - 1;
-        __threadfence();
-    }
-    return __syncthreads_or(is_last);
 }
 
 /* Copies 16 bytes, or writes zeros, by the time that await_copies lets the batch go. */

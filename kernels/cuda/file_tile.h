@@ -3,6 +3,8 @@
 #ifndef INGOT_KERNELS_CUDA_FILE_TILE_H
 #define INGOT_KERNELS_CUDA_FILE_TILE_H
 
+#include <cuda_fp8.h>
+
 #include "tiles.h"
 
 struct slab_words {

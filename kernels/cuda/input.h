@@ -12,93 +12,81 @@ FUNCTION float4 load_four(address row, uint column, uint width, bool is_aligned)
     return {x[0], x[1], x[2], x[3]};
 }
 
-/* `warps` consecutive warps that share a vector. All the group's teams call each method together.
- */
-struct vector_team {
-    uint warps, first_warp;
+/* Each of a kernel's two rounds has its own memory, which saves a barrier. */
+FUNCTION float group_sum(float x, uint round) {
+    constexpr uint WARPS = STAGE_THREADS / WARP_THREADS;
+    __shared__ float parts[2][WARPS];
+    x = warp_sum(x);
+    if (!lane_index()) parts[round][threadIdx.x / WARP_THREADS] = x;
+    __syncthreads();
+    return warp_sum(lane_index() < WARPS ? parts[round][lane_index()] : 0);
+}
 
-    METHOD float sum(float x, uint round) const {
-        __shared__ float parts[2][2 * MAX_WARPS];
-        x = warp_sum(x);
-        if (!lane_index()) parts[round][threadIdx.x / WARP_THREADS] = x;
-        __syncthreads();
-        const uint from = first_warp + lane_index();
-        const bool has_part = lane_index() < warps && from < blockDim.x / WARP_THREADS;
-        return warp_sum(has_part ? parts[round][from] : 0);
-    }
-
-    /* Awaits the kernel's inputs, and calls store(column, four halves) for columns below `padded`.
-     * A team with no vector passes 0 for that. All of a round's loads are in flight together. */
-    template <bool IS_ALIGNED, class Store>
-    METHOD void convert(const product_input &input, address source, uint padded,
-                        Store store) const {
-        constexpr uint HELD = IS_ALIGNED ? 4 : 1;
-        const uint width = least(input.width, padded), step = 4 * WARP_THREADS * warps;
-        const uint own = 4 * (threadIdx.x - first_warp * WARP_THREADS);
-        const auto load = [&](float4(&to)[HELD], address from, uint first) {
-            EACH (i, HELD) to[i] = load_four(from, first + i * step, from ? width : 0, IS_ALIGNED);
-        };
-        const auto put = [&](uint column, float4 x, float scale) {
-            if (column >= padded) return;
-            store(column, uint2{round_pair(x.x * scale, x.y * scale),
-                                round_pair(x.z * scale, x.w * scale)});
-        };
-        float4 x[HELD], gain[HELD];
-        if (input.norm == KERNEL_NORM_NONE) {
-            AWAIT_INPUTS();
-            for (uint first = own; first < padded; first += 2 * HELD * step) {
-                float4(&more)[HELD] = gain;
-                load(x, source, first);
-                load(more, source, first + HELD * step);
-                EACH (i, 2 * HELD)
-                    put(first + i * step, i < HELD ? x[i] : more[i - HELD], INPUT_SCALE);
-            }
-            return;
-        }
-
-        load(gain, input.gain, own);
+/* Awaits the kernel's inputs, and calls store(column, four halves) for columns below `padded`.
+ * A group with no vector passes 0 for that. All of a round's loads are in flight together. */
+template <bool IS_ALIGNED, class Store>
+FUNCTION void convert_vector(const product_input &input, address source, uint padded, Store store) {
+    constexpr uint HELD = IS_ALIGNED ? 4 : 1;
+    const uint width = least(input.width, padded), step = 4 * STAGE_THREADS;
+    const uint own = 4 * threadIdx.x;
+    const auto load = [&](float4(&to)[HELD], address from, uint first) {
+        EACH (i, HELD) to[i] = load_four(from, first + i * step, from ? width : 0, IS_ALIGNED);
+    };
+    const auto put = [&](uint column, float4 x, float scale) {
+        if (column >= padded) return;
+        store(column,
+              uint2{round_pair(x.x * scale, x.y * scale), round_pair(x.z * scale, x.w * scale)});
+    };
+    float4 x[HELD], gain[HELD];
+    if (input.norm == KERNEL_NORM_NONE) {
         AWAIT_INPUTS();
-        load(x, source, own);
-        const auto average = [&](uint round, auto term) {
-            float total = 0;
-            const auto add = [&](uint column, float4 four) {
-                EACH (j, 4)
-                    total +=
-                        column + (IS_ALIGNED ? 0 : j) < width ? term(float_of_four(four, j)) : 0;
-            };
-            EACH (i, HELD) add(own + i * step, x[i]);
-            for (uint column = own + HELD * step; column < width; column += step) {
-                add(column, load_four(source, column, width, IS_ALIGNED));
-            }
-            return __fdividef(sum(total, round), input.width);
-        };
-        const float mean =
-            input.norm == KERNEL_NORM_LAYER ? average(0, [](float v) { return v; }) : 0;
-        const float scale =
-            rsqrtf(average(1, [&](float v) { return (v - mean) * (v - mean); }) + input.epsilon);
-        for (uint first = own; first < padded; first += HELD * step) {
-            if (first != own) load(x, source, first), load(gain, input.gain, first);
-            EACH (i, HELD) {
-                const uint column = first + i * step;
-                if (column >= padded) break;
-                const float4 bias =
-                    load_four(input.bias, column, input.bias ? width : 0, IS_ALIGNED);
-                float y[4];
-                EACH (j, 4) {
-                    y[j] = fmaf((float_of_four(x[i], j) - mean) * scale,
-                                input.gain ? float_of_four(gain[i], j) : 1, float_of_four(bias, j));
-                }
-                put(column, {y[0], y[1], y[2], y[3]}, INPUT_SCALE);
-            }
+        for (uint first = own; first < padded; first += 2 * HELD * step) {
+            float4(&more)[HELD] = gain;
+            load(x, source, first);
+            load(more, source, first + HELD * step);
+            EACH (i, 2 * HELD) put(first + i * step, i < HELD ? x[i] : more[i - HELD], INPUT_SCALE);
         }
+        return;
     }
 
-    template <class Store>
-    METHOD void convert(const product_input &input, address source, uint padded,
-                        Store store) const {
-        if (input.is_aligned) return convert<true>(input, source, padded, store);
-        convert<false>(input, source, padded, store);
+    load(gain, input.gain, own);
+    AWAIT_INPUTS();
+    load(x, source, own);
+    const auto average = [&](uint round, auto term) {
+        float total = 0;
+        const auto add = [&](uint column, float4 four) {
+            EACH (j, 4)
+                total += column + (IS_ALIGNED ? 0 : j) < width ? term(float_of_four(four, j)) : 0;
+        };
+        EACH (i, HELD) add(own + i * step, x[i]);
+        for (uint column = own + HELD * step; column < width; column += step) {
+            add(column, load_four(source, column, width, IS_ALIGNED));
+        }
+        return __fdividef(group_sum(total, round), input.width);
+    };
+    const float mean = input.norm == KERNEL_NORM_LAYER ? average(0, [](float v) { return v; }) : 0;
+    const float scale =
+        rsqrtf(average(1, [&](float v) { return (v - mean) * (v - mean); }) + input.epsilon);
+    for (uint first = own; first < padded; first += HELD * step) {
+        if (first != own) load(x, source, first), load(gain, input.gain, first);
+        EACH (i, HELD) {
+            const uint column = first + i * step;
+            if (column >= padded) break;
+            const float4 bias = load_four(input.bias, column, input.bias ? width : 0, IS_ALIGNED);
+            float y[4];
+            EACH (j, 4) {
+                y[j] = fmaf((float_of_four(x[i], j) - mean) * scale,
+                            input.gain ? float_of_four(gain[i], j) : 1, float_of_four(bias, j));
+            }
+            put(column, {y[0], y[1], y[2], y[3]}, INPUT_SCALE);
+        }
     }
-};
+}
+
+template <class Store>
+FUNCTION void convert_vector(const product_input &input, address source, uint padded, Store store) {
+    if (input.is_aligned) return convert_vector<true>(input, source, padded, store);
+    convert_vector<false>(input, source, padded, store);
+}
 
 #endif

@@ -3,6 +3,7 @@
  * A warp keeps to one run of columns, down the group's row tiles. It converts only that part of the
  * input, so nothing holds it between the arrival of the input and its first product. An RMS norm is
  * applied to the finished sums. Whatever can be known early is worked out before the wait. */
+#include "choices.h"
 #include "output.h"
 #include "ring.h"
 
@@ -26,10 +27,6 @@ struct narrow_place {
         blocks = least(a.run_blocks, a.blocks - first_block);
     }
 };
-
-FUNCTION float routing_entry(const narrow_arguments &a, uint index) {
-    return __ldcg(GLOBAL(float, row_at(a.routing, blockIdx.z, a.routing_stride)) + index);
-}
 
 /* Shared memory starts with `team_slots` floats for each of: the input's sum of squares, the sums
  * of the group's rows and, if gated, those of their factors. These give offsets in floats. */
@@ -65,9 +62,10 @@ struct input_run {
         if (column < padded) element<uint2>(halves + 2 * column, lane_index()) = four;
     }
 
-    /* These two await the input, and return what undoes any scaling but INPUT_SCALE. */
-    METHOD float convert_plain() const {
-        AWAIT_INPUTS();
+    /* These two call await() for the input, and return what undoes any scaling but INPUT_SCALE. */
+    template <class Await>
+    METHOD float convert_plain(Await await) const {
+        await();
 #pragma unroll 1
         for (int first = 0; first < padded; first += 2 * HELD * STEP) {
             float4 x[2 * HELD];
@@ -81,14 +79,16 @@ struct input_run {
 
     /* The run is brought to a fixed length, which keeps it in F16's range until the whole norm is
      * known. */
-    METHOD float convert_normed(const narrow_arguments &a, const narrow_place &place) const {
+    template <class Await>
+    METHOD float convert_normed(const narrow_arguments &a, const narrow_place &place,
+                                Await await) const {
         constexpr float LENGTH = 16;
         const address gains =
             floats_on(a.input.gain, place.first_block * BLOCK_COLUMNS + 4 * lane_index());
         float4 x[HELD], gain[HELD];
         float parts[HELD];
         EACH (i, HELD) gain[i] = a.input.gain ? load(gains, 0, i) : float4{1, 1, 1, 1};
-        AWAIT_INPUTS();
+        await();
         EACH (i, HELD) x[i] = load(source, 0, i);
         EACH (i, HELD) {
             parts[i] = x[i].x * x[i].x + x[i].y * x[i].y + x[i].z * x[i].z + x[i].w * x[i].w;
@@ -102,9 +102,10 @@ struct input_run {
     }
 };
 
-/* A thread's result, prepared before its sums exist. */
-struct narrow_result {
-    float bias[2] = {};
+/* A thread's result, prepared before its sums exist. It waits in shared memory, below the inputs,
+ * to spare registers. */
+struct alignas(NARROW_RESULT_BYTES) narrow_result {
+    float bias[2] = {}, residual = 0;
     uint column = ~0u;
 
     METHOD narrow_result(const narrow_arguments &a, const narrow_place &place, uint stacked) {
@@ -115,19 +116,27 @@ struct narrow_result {
         if (a.mode != ALL_CHOICES) bias[0] = bias_of(matrix, stacked, row);
         if (a.output.is_gated) bias[1] = bias_of(a.parts[1], stacked, row);
 #pragma unroll 1
-        for (uint rank = 0; a.mode == ALL_CHOICES && matrix.bias && rank < a.used; rank++) {
-            bias[0] +=
-                routing_entry(a, a.used + rank) * bias_of(matrix, routing_entry(a, rank), row);
+        for (uint rank = 0; a.mode == ALL_CHOICES && matrix.bias && rank < a.route.used; rank++) {
+            bias[0] += chosen_routing()[a.route.used + rank] *
+                       bias_of(matrix, chosen_routing()[rank], row);
         }
     }
 
-    METHOD float load_residual(const product_output &output) const {
-        if (!output.residual || column == ~0u) return 0;
-        return __ldcg(GLOBAL(float, output.residual) +
-                      (blockIdx.z * output.residual_stride + column));
+    static METHOD bool is_writer(const narrow_arguments &a) {
+        return threadIdx.x < a.row_tiles * WARP_ROWS;
     }
 
-    METHOD void write(const narrow_arguments &a, float residual) const {
+    static METHOD narrow_result &kept(const narrow_arguments &a) {
+        return *((narrow_result *)(shared_memory + a.inputs_at) - 1 - threadIdx.x);
+    }
+
+    METHOD void load_residual(const product_output &output) {
+        if (!output.residual || column == ~0u) return;
+        residual =
+            __ldcg(GLOBAL(float, output.residual) + (blockIdx.z * output.residual_stride + column));
+    }
+
+    METHOD void write(const narrow_arguments &a) const {
         if (column == ~0u) return;
         const uint own = slots_of_row(a, threadIdx.x), places[] = {0, own, own + to_factors(a)};
         float totals[3] = {};
@@ -183,7 +192,8 @@ FUNCTION tile_ring<true> start_stream(const narrow_arguments &a, const narrow_pl
             a.ring_bytes};
 }
 
-KERNEL(MAX_THREADS, 2) multiply_narrow(ARGUMENTS(narrow_arguments) a) {
+template <address FORMATS>
+FUNCTION void multiply_narrow(const narrow_arguments &a) {
     if (a.mode != ONE_CHOICE) RELEASE_DEPENDENTS();
     const bool is_live = !blockIdx.z || blockIdx.z < LOAD_UINT(a.row_count, 0);
     const narrow_place place(a);
@@ -194,15 +204,16 @@ KERNEL(MAX_THREADS, 2) multiply_narrow(ARGUMENTS(narrow_arguments) a) {
     for (uint i = threadIdx.x; i < a.inputs_at / 16; i += blockDim.x)
         element<uint4>(shared_memory, i) = {};
     if (!__syncthreads_or(is_live)) return;
-    /* Holding back the experts' second product until the routing exists lets it read that early. */
+    /* Holding back the experts' second product until the router has run lets it choose early. */
     if (a.mode == ONE_CHOICE) {
         AWAIT_INPUTS();
         RELEASE_DEPENDENTS();
     }
+    if (a.mode != ONE_HEAD) learn_routing(a);
     const uint stacked =
-        a.mode == ONE_HEAD ? place.head : __shfl_sync(~0u, (uint)routing_entry(a, place.head), 0);
+        a.mode == ONE_HEAD ? place.head : __shfl_sync(~0u, (uint)chosen_routing()[place.head], 0);
     tile_ring<true> ring = start_stream(a, place, stacked, runs);
-    const float share = a.mode == ALL_CHOICES ? routing_entry(a, a.used + place.head) : 1;
+    const float share = a.mode == ALL_CHOICES ? chosen_routing()[a.route.used + place.head] : 1;
     float2 scales;
     scales.x = share * scale_of(a.parts[place.part], stacked);
     scales.y = a.output.is_gated ? scale_of(a.parts[1], stacked) : scales.x;
@@ -211,13 +222,18 @@ KERNEL(MAX_THREADS, 2) multiply_narrow(ARGUMENTS(narrow_arguments) a) {
     uint2 slots;
     slots.x = slots_of_row(a, place.own_tile * WARP_ROWS + lane_index() / 4) + place.member;
     slots.y = slots.x + (a.output.is_gated ? to_factors(a) : tile_slots);
-    const narrow_result result(a, place, stacked);
+    narrow_result result(a, place, stacked);
 
-    const float undo = a.input.norm ? input.convert_normed(a, place) : input.convert_plain();
-    const float residual = result.load_residual(a.output);
+    const auto await = [&] {
+        AWAIT_INPUTS();
+        result.load_residual(a.output);
+    };
+    const float undo =
+        a.input.norm ? input.convert_normed(a, place, await) : input.convert_plain(await);
+    if (result.is_writer(a)) result.kept(a) = result;
     scales = {scales.x * undo, scales.y * undo};
     __syncwarp();
-    with_format(a.parts[place.part].format, [&](auto format) {
+    with_format<FORMATS>(a.parts[place.part].format, [&](auto format) {
         uint4 x[2] = {};
 #pragma unroll 1
         for (uint run = 0; run < runs; run++) {
@@ -233,5 +249,11 @@ KERNEL(MAX_THREADS, 2) multiply_narrow(ARGUMENTS(narrow_arguments) a) {
         }
     });
     __syncthreads();
-    result.write(a, residual);
+    if (result.is_writer(a)) narrow_result(result.kept(a)).write(a);
 }
+
+#define NARROW_KERNEL(name, formats)                                      \
+    KERNEL(MAX_THREADS, 2) narrow_##name(ARGUMENTS(narrow_arguments) a) { \
+        multiply_narrow<formats>(a);                                      \
+    }
+NARROW_KERNELS(NARROW_KERNEL)

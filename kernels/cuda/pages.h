@@ -38,10 +38,10 @@ static __device__ __noinline__ void decode_rows(byte *panels, address start, cac
 
 /* SLABS slabs of a head's keys or values, from `first_column`. Columns past their width become
  * zero, as do rows from `live` on, which may hold NaN. */
-template <uint SLABS, uint THREADS>
+template <uint SLABS, uint THREADS, bool IS_F16>
 FUNCTION void fetch_rows(byte *panels, address head, const cached_rows &rows, uint first_column,
                          uint live) {
-    if (rows.type == KERNEL_F16) {
+    if (IS_F16 || rows.type == KERNEL_F16) {
         const uint unit = threadIdx.x % 8, first_row = threadIdx.x / 8;
         const byte *from = (const byte *)head + rows.at + first_row * rows.row_bytes +
                            2 * first_column + 16 * unit;

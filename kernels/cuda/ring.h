@@ -97,14 +97,17 @@ struct tile_tag {
     typedef Tile type;
 };
 
-#define USE_FORMAT(name, id, slabs, bytes) \
-    case id: use(tile_tag<name##_tile>()); break;
+#define USE_FORMAT(name, id, slabs, bytes)                                    \
+    case id:                                                                  \
+        if constexpr (FORMATS & FORMAT_BIT(id)) use(tile_tag<name##_tile>()); \
+        break;
 
-template <class Use>
+template <address FORMATS = ALL_FORMATS, class Use>
 FUNCTION void with_format(uint format, Use use) {
     switch (format) {
         TILE_FORMATS(USE_FORMAT)
-    default: use(tile_tag<file_tile>());
+    default:
+        if constexpr (FORMATS == ALL_FORMATS) use(tile_tag<file_tile>());
     }
 }
 

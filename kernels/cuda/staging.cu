@@ -8,7 +8,7 @@ KERNEL(STAGE_THREADS, 4) stage_rows(ARGUMENTS(stage_arguments) a) {
     const bool is_live = row < LOAD_UINT(a.row_count, 0);
     const address source =
         floats_on(row_at(a.input.source, row, a.input.stride), head * a.input.head_stride);
-    vector_team{STAGE_THREADS / WARP_THREADS, 0}.convert(
+    convert_vector(
         a.input, source, is_live ? a.blocks * BLOCK_COLUMNS : 0, [&](uint column, uint2 halves) {
 #pragma unroll 1
             for (uint i = 0; i < a.copies; i++) {

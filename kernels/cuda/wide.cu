@@ -1,6 +1,7 @@
 /* Products for many tokens. A warp decodes one row tile into registers, and multiplies it by up to
  * N staged rows that the whole group shares. Where that gives too few groups, the columns are
- * split among several, and the last to finish adds their sums in a fixed order. */
+ * split among several, and the last adds their sums in a fixed order. */
+#include "handover.h"
 #include "input.h"
 #include "output.h"
 #include "ring.h"
@@ -134,28 +135,33 @@ FUNCTION void multiply_blocks(tile_ring<N <= 64> &ring, input_ring<N> &inputs,
 template <int N>
 FUNCTION bool join_splits(const wide_arguments &a, uint tokens, float (&sums)[N / 2]) {
     const uint tile = (blockIdx.z / a.splits * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
-    const uint split_size = N / 8 * blockDim.x;
-    float4 *partials =
-        GLOBAL(float4, bytes_on(a.partials, tile * a.splits, 16 * split_size)) + threadIdx.x;
-    EACH (i, N / 8) {
-        const float4 four = {sums[4 * i], sums[4 * i + 1], sums[4 * i + 2], sums[4 * i + 3]};
-        if (8 * i < tokens) partials[blockIdx.z % a.splits * split_size + i * blockDim.x] = four;
+    const uint senders = a.splits - 1, split = blockIdx.z % a.splits;
+    const address partials =
+        bytes_on(a.partials, tile * senders * (N / 8) * blockDim.x + threadIdx.x, 16);
+    const auto place_of = [&](uint sender, uint eight) {
+        const bool is_sent = sender < senders && 8 * eight < tokens;
+        return is_sent ? bytes_on(partials, sender * (N / 8) + eight, 16 * blockDim.x) : ABSENT;
+    };
+    if (split < senders) {
+        EACH (i, N / 8) {
+            const float4 four = {sums[4 * i], sums[4 * i + 1], sums[4 * i + 2], sums[4 * i + 3]};
+            if (8 * i < tokens) hand_over(place_of(split, i), four);
+        }
+        return false;
     }
-    if (!is_last_group(GLOBAL(uint, a.counters) + tile, a.splits)) return false;
-    constexpr uint FOURS = N < 64 ? N / 8 : 8, AT_ONCE = 8 / FOURS;
-    EACH (chunk, N / 8 / FOURS) {
-        float *own = sums + 4 * FOURS * chunk;
-        EACH (i, 4 * FOURS) own[i] = 0;
+    /* Loads in flight: of so many eights of tokens, from so many senders. */
+    constexpr uint EIGHTS = N == 16 ? 1 : N == 32 ? 2 : 4, SENDERS = (N == 128 ? 4 : 8) / EIGHTS;
+    EACH (chunk, N / 8 / EIGHTS) {
 #pragma unroll 1
-        for (uint first = 0; first < a.splits; first += AT_ONCE) {
-            float4 parts[AT_ONCE * FOURS];
-            EACH (i, AT_ONCE * FOURS) {
-                const uint split = first + i / FOURS, eight = chunk * FOURS + i % FOURS;
-                parts[i] = load_if(split < a.splits && 8 * eight < tokens,
-                                   (address)(partials + split * split_size + eight * blockDim.x));
-            }
-            EACH (i, 4 * AT_ONCE * FOURS)
-                own[i % (4 * FOURS)] += float_of_four(parts[i / 4], i % 4);
+        for (uint first = 0; first < senders && 8 * EIGHTS * chunk < tokens; first += SENDERS) {
+            const auto place = [&](uint i) {
+                return place_of(first + i / EIGHTS, chunk * EIGHTS + i % EIGHTS);
+            };
+            float4 parts[SENDERS * EIGHTS];
+            receive(parts, place);
+            EACH (i, SENDERS * EIGHTS) clear_received(place(i));
+            EACH (i, 4 * SENDERS * EIGHTS)
+                sums[4 * EIGHTS * chunk + i % (4 * EIGHTS)] += float_of_four(parts[i / 4], i % 4);
         }
     }
     return true;

@@ -7,8 +7,7 @@
 
 #define NORM_HELD 16u /* floats that a thread keeps in registers */
 
-/* A team of threads for each of a row's `vectors`, which are `width` wide. norm_plain has a
- * group for each row. */
+/* A team of threads for each of a row's `vectors`, which are `width` wide. */
 STRUCT(norm_arguments) {
     address row_count, source, result, gain, bias, gate, residual;
     uint source_stride, gate_stride, residual_stride;
@@ -88,6 +87,7 @@ STRUCT(pick_arguments) {
 };
 
 #define CONV_TOKENS 16u /* at least as many as a state keeps */
+#define CONV_HELD 4u    /* tokens that conv_four fetches at once */
 
 /* Groups: tiles of spans × runs of columns. */
 STRUCT(conv_arguments) {
@@ -110,6 +110,7 @@ STRUCT(delta_arguments) {
 };
 
 #define SCAN_HELD 4u
+#define SCAN_TOKENS 4u /* that are fetched at once */
 
 /* Groups: spans × runs of columns, with a team for each column. */
 STRUCT(scan_arguments) {

@@ -4,9 +4,8 @@
 
 #include "spans.h"
 
-FUNCTION float delta_log_decay(delta_arguments a, uint row, uint head) {
-    float alpha = LOAD_FLOAT(row_at(a.alpha, row, a.alpha_stride), head);
-    return LOAD_FLOAT(a.rate, head) * softplus(alpha + LOAD_FLOAT(a.alpha_bias, head));
+FUNCTION float delta_log_decay(delta_arguments a, uint row, uint head, float rate, float bias) {
+    return rate * softplus(LOAD_FLOAT(row_at(a.alpha, row, a.alpha_stride), head) + bias);
 }
 
 FUNCTION float delta_beta(delta_arguments a, uint row, uint head) {
@@ -43,15 +42,17 @@ FUNCTION void delta_tokens(delta_arguments a) {
         uint column = lane + i * a.team;
         held[i] = column < width && span.position != 0u ? LOAD_FLOAT(state, column) : 0.0f;
     }
+    float rate = LOAD_FLOAT(a.rate, head), bias = LOAD_FLOAT(a.alpha_bias, head);
     AWAIT_INPUTS();
-    for (uint row = span.row; row < span.row + span.count; row++) {
+    ROLLED for (uint row = span.row; row < span.row + span.count; row++) {
         float q[DELTA_HELD], k[DELTA_HELD];
         EACH (i, DELTA_HELD) {
             q[i] = delta_column(a, row_at(a.q, row, a.q_stride), head, lane + i * a.team);
             k[i] = delta_column(a, row_at(a.k, row, a.k_stride), head, lane + i * a.team);
         }
         float v = LOAD_FLOAT(row_at(a.v, row, a.v_stride), value_column);
-        float decay = exponential(delta_log_decay(a, row, head)), beta = delta_beta(a, row, head);
+        float beta = delta_beta(a, row, head);
+        float decay = exponential(delta_log_decay(a, row, head, rate, bias));
         float q_squares = 0.0f, k_squares = 0.0f, recalled = 0.0f, answer = 0.0f;
         EACH (i, DELTA_HELD) {
             held[i] *= decay;

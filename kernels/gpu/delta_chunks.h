@@ -71,11 +71,13 @@ FUNCTION void delta_factors(delta_arguments a) {
     span_tile tile = find_tile(a.step, a.tokens, a.spans, a.max_spans, DELTA_CHUNK);
     if (tile.count == 0u || tile.span_tokens < a.chunked_from) return;
     uint i = THREAD / DELTA_CHUNK, j = THREAD % DELTA_CHUNK, last = tile.count - 1u;
+    float rate = LOAD_FLOAT(a.rate, GROUP_Y), bias = LOAD_FLOAT(a.alpha_bias, GROUP_Y);
     AWAIT_INPUTS();
     stage_chunk(a, tile.row, tile.count);
     float beta = delta_beta(a, tile.row + least(i, last), GROUP_Y);
     float column_beta = delta_beta(a, tile.row + least(j, last), GROUP_Y);
-    if (i == 0u) chunk_writes[j] = j <= last ? delta_log_decay(a, tile.row + j, GROUP_Y) : 0.0f;
+    if (i == 0u)
+        chunk_writes[j] = j <= last ? delta_log_decay(a, tile.row + j, GROUP_Y, rate, bias) : 0.0f;
     BARRIER();
     float keys = 0.0f, mixed = 0.0f, q_squares = 0.0f, k_squares = 0.0f, column_squares = 0.0f;
     for (uint four = 0u; 4u * four < a.key_width; four++) {

@@ -17,6 +17,7 @@
     X(route_rows, route_arguments, route) \
     X(pick_slices, pick_arguments, pick) \
     X(pick_finish, pick_arguments, pick) \
+    X(conv_four, conv_arguments, conv) \
     X(conv_tiles, conv_arguments, conv) \
     X(delta_tokens, delta_arguments, delta) \
     X(delta_factors, delta_arguments, delta_chunks) \

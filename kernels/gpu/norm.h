@@ -50,13 +50,30 @@ FUNCTION void norm_finish(norm_arguments a, norm_chunk x, uint row, uint offset,
     }
 }
 
+/* A thread's vector. One past the last has no width, and a group with only those is idle. */
+STRUCT(norm_place) {
+    address source;
+    uint lane, row, offset, width;
+    bool is_idle;
+};
+
+FUNCTION norm_place place_of_vector(norm_arguments a) {
+    uint vector = (GROUP_X * GROUP_THREADS + THREAD) / a.team, rows = LOAD_UINT(a.row_count, 0u);
+    norm_place place;
+    place.is_idle = GROUP_X * GROUP_THREADS >= rows * a.vectors * a.team;
+    place.lane = THREAD & (a.team - 1u);
+    place.row = vector / a.vectors;
+    place.offset = vector % a.vectors * a.width;
+    place.width = place.row < rows ? a.width : 0u;
+    place.source = floats_on(row_at(a.source, place.row, a.source_stride), place.offset);
+    return place;
+}
+
 FUNCTION void norm_rows(norm_arguments a) {
-    uint team = a.team, lane = THREAD & (team - 1u), span = team * NORM_HELD;
-    uint vector = (GROUP_X * GROUP_THREADS + THREAD) / team, rows = LOAD_UINT(a.row_count, 0u);
-    if (GROUP_X * GROUP_THREADS / team >= rows * a.vectors) return;
-    uint row = vector / a.vectors, offset = vector % a.vectors * a.width;
-    uint width = row < rows ? a.width : 0u;
-    address source = floats_on(row_at(a.source, row, a.source_stride), offset);
+    norm_place place = place_of_vector(a);
+    if (place.is_idle) return;
+    uint team = a.team, lane = place.lane, width = place.width, span = team * NORM_HELD;
+    address source = place.source;
     uint gain_width = a.gain != ABSENT ? width : 0u;
 
     norm_chunk gain = norm_load(a.gain, lane, team, gain_width, 1.0f);
@@ -80,7 +97,7 @@ FUNCTION void norm_rows(norm_arguments a) {
 
     for (uint first = lane; first < width;) {
         EACH (i, NORM_HELD) x.at[i] = (x.at[i] - mean) * scale * gain.at[i];
-        norm_finish(a, x, row, offset, first);
+        norm_finish(a, x, place.row, place.offset, first);
         first += span;
         if (first >= width) break;
         gain = norm_load(a.gain, first, team, gain_width, 1.0f);
@@ -90,39 +107,54 @@ FUNCTION void norm_rows(norm_arguments a) {
 
 #define PLAIN_HELD (NORM_HELD / 4u)
 
-FUNCTION void store_plain(address result, uint at, float4 x, float4 gain, float scale) {
-    STORE_FLOAT4(result, at,
-                 four_floats(x.x * scale * gain.x, x.y * scale * gain.y, x.z * scale * gain.z,
-                             x.w * scale * gain.w));
+FUNCTION float4 four_if(bool is_present, address base, uint at) {
+    return is_present ? LOAD_FLOAT4(base, at) : four_floats(0.0f, 0.0f, 0.0f, 0.0f);
 }
 
-/* The usual case, RMS and a gain on aligned rows, in little code: for one token, fetching a
- * kernel's instructions takes longer than running them. */
+/* `other` is the gate, or else what is added. */
+FUNCTION float4 finish_plain(norm_arguments a, float4 x, float4 gain, float4 other, float scale) {
+    float4 y = four_floats(x.x * gain.x, x.y * gain.y, x.z * gain.z, x.w * gain.w);
+    if (a.gate == ABSENT) return add_scaled(other, y, scale);
+    return four_floats(y.x * scale * silu(other.x), y.y * scale * silu(other.y),
+                       y.z * scale * silu(other.z), y.w * scale * silu(other.w));
+}
+
+/* The usual cases, RMS and a gain on aligned vectors with at most a gate or a residual, in little
+ * code: for one token, fetching a kernel's instructions takes longer than running them. */
 FUNCTION void norm_plain(norm_arguments a) {
-    if (GROUP_X >= LOAD_UINT(a.row_count, 0u)) return;
-    address source = row_at(a.source, GROUP_X, a.source_stride);
-    address result = row_at(a.result, GROUP_X, a.width);
-    uint fours = a.width / 4u, beyond = THREAD + PLAIN_HELD * GROUP_THREADS;
-    float4 gain[PLAIN_HELD], x[PLAIN_HELD];
+    norm_place place = place_of_vector(a);
+    if (place.is_idle) return;
+    address result = floats_on(row_at(a.result, place.row, a.vectors * a.width), place.offset);
+    address others = floats_on(a.gate != ABSENT ? row_at(a.gate, place.row, a.gate_stride)
+                                                : row_at(a.residual, place.row, a.residual_stride),
+                               place.offset);
+    bool has_others = a.gate != ABSENT || a.residual != ABSENT;
+    uint fours = place.width / 4u, beyond = place.lane + PLAIN_HELD * a.team;
+    float4 gain[PLAIN_HELD], x[PLAIN_HELD], other[PLAIN_HELD];
     EACH (i, PLAIN_HELD)
-        gain[i] = LOAD_FLOAT4(a.gain, least(THREAD + i * GROUP_THREADS, fours - 1u));
+        gain[i] = four_if(place.lane + i * a.team < fours, a.gain, place.lane + i * a.team);
     float squares = 0.0f, share = RECIPROCAL(TO_FLOAT(a.width));
     AWAIT_INPUTS();
-    EACH (i, PLAIN_HELD) x[i] = LOAD_FLOAT4(source, least(THREAD + i * GROUP_THREADS, fours - 1u));
-    ROLLED for (uint at = beyond; at < fours; at += GROUP_THREADS) {
-        float4 more = LOAD_FLOAT4(source, at);
+    EACH (i, PLAIN_HELD) {
+        uint at = place.lane + i * a.team;
+        x[i] = four_if(at < fours, place.source, at);
+        other[i] = four_if(at < fours && has_others, others, at);
+    }
+    ROLLED for (uint at = beyond; at < fours; at += a.team) {
+        float4 more = LOAD_FLOAT4(place.source, at);
         squares = add_dot(squares, more, more);
     }
+    EACH (i, PLAIN_HELD) squares = add_dot(squares, x[i], x[i]);
+    float scale = INVERSE_SQRT(FMA(team_sum(squares, a.team), share, a.epsilon));
     EACH (i, PLAIN_HELD) {
-        if (THREAD + i * GROUP_THREADS < fours) squares = add_dot(squares, x[i], x[i]);
+        uint at = place.lane + i * a.team;
+        if (at < fours) STORE_FLOAT4(result, at, finish_plain(a, x[i], gain[i], other[i], scale));
     }
-    float scale = INVERSE_SQRT(FMA(team_sum(squares, GROUP_THREADS), share, a.epsilon));
-    EACH (i, PLAIN_HELD) {
-        uint at = THREAD + i * GROUP_THREADS;
-        if (at < fours) store_plain(result, at, x[i], gain[i], scale);
+    ROLLED for (uint at = beyond; at < fours; at += a.team) {
+        STORE_FLOAT4(result, at,
+                     finish_plain(a, LOAD_FLOAT4(place.source, at), LOAD_FLOAT4(a.gain, at),
+                                  four_if(has_others, others, at), scale));
     }
-    ROLLED for (uint at = beyond; at < fours; at += GROUP_THREADS)
-        store_plain(result, at, LOAD_FLOAT4(source, at), LOAD_FLOAT4(a.gain, at), scale);
 }
 
 #endif

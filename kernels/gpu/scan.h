@@ -1,4 +1,4 @@
-/* SCAN. A team holds one column's states, and fetches each token while it works on the last. */
+/* SCAN. A team holds one column's states. */
 #ifndef INGOT_KERNELS_GPU_SCAN_H
 #define INGOT_KERNELS_GPU_SCAN_H
 
@@ -33,18 +33,22 @@ FUNCTION void scan_tokens(scan_arguments a) {
     }
     AWAIT_INPUTS();
     uint last = span.row + span.count - 1u;
-    scan_token next = scan_fetch(a, span.row, column, lane);
-    for (uint row = span.row; row <= last; row++) {
-        scan_token token = next;
-        next = scan_fetch(a, least(row + 1u, last), column, lane);
-        float interval = softplus(token.interval), y = 0.0f;
-        EACH (i, SCAN_HELD) {
-            held[i] =
-                FMA(held[i], exponential(interval * rates[i]), interval * token.x * token.b[i]);
-            y = FMA(held[i], token.c[i], y);
+    ROLLED for (uint first = span.row; first <= last; first += SCAN_TOKENS) {
+        scan_token tokens[SCAN_TOKENS];
+        EACH (t, SCAN_TOKENS) tokens[t] = scan_fetch(a, least(first + t, last), column, lane);
+        EACH (t, SCAN_TOKENS) {
+            if (first + t > last) continue;
+            scan_token token = tokens[t];
+            float interval = softplus(token.interval), y = 0.0f;
+            EACH (i, SCAN_HELD) {
+                held[i] =
+                    FMA(held[i], exponential(interval * rates[i]), interval * token.x * token.b[i]);
+                y = FMA(held[i], token.c[i], y);
+            }
+            y = FMA(skip, token.x, team_sum(y, a.team)) * silu(token.gate);
+            if (lane == 0u && own < a.width)
+                STORE_FLOAT(row_at(a.result, first + t, a.width), column, y);
         }
-        y = FMA(skip, token.x, team_sum(y, a.team)) * silu(token.gate);
-        if (lane == 0u && own < a.width) STORE_FLOAT(row_at(a.result, row, a.width), column, y);
     }
     EACH (i, SCAN_HELD) {
         if (lane * SCAN_HELD + i < states) STORE_FLOAT(state, lane * SCAN_HELD + i, held[i]);

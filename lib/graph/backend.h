@@ -20,7 +20,9 @@ typedef struct {
 } device_buffer;
 
 /* Dense rows of `width` floats from the buffer's start. Values whose lives do not overlap share a
- * buffer. It has room for the session's capacity in rows, which a plan's bucket never exceeds. */
+ * buffer. It has room for the session's capacity in rows, which a plan's bucket never exceeds.
+ * The inputs of a ROPE_STORE or a ROUTE live through the next op, so that a backend may fuse the
+ * two. */
 typedef struct {
     device_buffer *buffer; /* NULL for a value that this device never sees */
     int width;

@@ -21,6 +21,14 @@ static void find_last_uses(const graph *g, int *last_use) {
             last_use[node->pick.logits.value] = last_use[node->out.value] = INT_MAX;
         }
     }
+    for (const op *node = g->ops; node + 1 < g->ops + g->op_count; node++) {
+        if (node->kind != OP_ROPE_STORE && node->kind != OP_ROUTE) continue;
+        const operand *inputs[OP_MAX_INPUTS];
+        for (int n = op_inputs(node, inputs); n--;) {
+            last_use[inputs[n]->value] =
+                MAX_OF(last_use[inputs[n]->value], (int)(node + 1 - g->ops));
+        }
+    }
 }
 
 /* Takes the smallest free slot that is large enough, which keeps the touched memory small. */

@@ -106,6 +106,13 @@ runs_on() {
     MOCK_HIP='' ingot-run "$TOY" -p a -n 1 -t 1
 }
 
+@test "a GPU with no kernels is listed as unusable, and passed over by default" {
+    export MOCK_HIP=gfx803:990000,gfx1100:99000
+    ingot-run --list-devices | grep '^hip:0 .* \[unusable\]$'
+    runs_on hip:1 --device auto
+    MOCK_HIP=gfx803:990000 runs_on cpu --device auto
+}
+
 @test "the toy model writes the CPU's text and has its perplexity" {
     head -c 1500 "$ROOT/tests/data/toy.txt" >text
     for device in cpu hip; do

@@ -3,6 +3,7 @@
 import json
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -22,15 +23,26 @@ def logits(expected_path: str, found_path: str) -> bool:
     return error <= 0.02
 
 
+def show(row: dict[str, Any]) -> None:
+    work = f"{Path(row['model_filename']).stem} {row['test']} x{row['n_parallel']}"
+    print(f"{work:44} {row['avg_ts']:8.0f} ± {row['stddev_ts']:.0f}")
+
+
+def rows() -> bool:
+    """Rows of ingot-bench come on standard input."""
+    for line in sys.stdin:
+        show(json.loads(line))
+    return True
+
+
 def table() -> bool:
     """Rows of ingot-bench, and then ingot-run's answer, come on standard input."""
-    *rows, answer = (json.loads(line) for line in sys.stdin)
-    for row in rows:
-        work = f"{Path(row['model_filename']).stem} {row['test']} x{row['n_parallel']}"
-        print(f"{work:44} {row['avg_ts']:8.0f} ± {row['stddev_ts']:.0f}")
+    *timed, answer = (json.loads(line) for line in sys.stdin)
+    for row in timed:
+        show(row)
     rate = answer["timings"]["predicted_per_second"]
     print(f"{'ingot-run on the first':44} {rate:8.0f}")
-    return bool(rate >= 0.95 * next(row["avg_ts"] for row in rows if row["test"] == "tg128"))
+    return bool(rate >= 0.95 * next(row["avg_ts"] for row in timed if row["test"] == "tg128"))
 
 
 if __name__ == "__main__":

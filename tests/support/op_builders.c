@@ -246,7 +246,7 @@ static op build_experts(op_case *test) {
     const int width = case_number(test, "width", 256), hidden = case_number(test, "hidden", 64);
     const ingot_type type = case_type(test, "type", INGOT_F32);
     const op route = route_of(test);
-    experts_op experts = {.routing = graph_add(test->g, route), .used = route.route.used};
+    experts_op experts = {.used = route.route.used};
     experts.act = activation_of(test);
     experts.input = case_input(test, width, experts.act == ACT_CLAMPED_SWIGLU ? 4 : 1);
     experts.gate = expert_part_of(test, type, width, hidden);
@@ -254,6 +254,7 @@ static op build_experts(op_case *test) {
     experts.down = expert_part_of(test, case_type(test, "down", type), hidden, width);
     experts.residual = input_if(test, "residual", width);
     if (case_has(test, "rms")) normalise_experts(test, &experts);
+    experts.routing = graph_add(test->g, route);
     if (!case_has(test, "tapped")) return (op){OP_EXPERTS, .experts = experts};
     experts.hidden = graph_value(test->g, hidden * experts.used, false);
     graph_add(test->g, (op){OP_EXPERTS, .experts = experts});

@@ -40,7 +40,7 @@ static const char *const small_cases[] = {
     "select width={1,64,577} offset={0,3}",
     "norm {rms,rms gain,layer,layer gain shift} width={33,576,4100}" FEW,
     "norm rms gain width=512 {gate,residual,group=128 gate,group=8 gate residual offset=3}",
-    "norm rms gain width={1024,9000} {offset=2,offset=4}" FEW,
+    "norm rms gain width={1024,9000} {offset=2,offset=4,gate,residual}" FEW,
     "norm rms gain width=896 selected",
     "norm rms gain width=256" MANY,
     "matmul " EVERY_TYPE "columns=512 rows=37 {,fine}" FEW,
@@ -82,6 +82,8 @@ static const char *const small_cases[] = {
     "cache=Q4_0 values=F16}",
     "attend cache={F32,F16} {sinks,alibi,softcap,gate,shared,v_norm,rope=64 halves qk_norm gain,"
     "rope=32 magnitude gate strided offset=3}" SHORT,
+    "attend heads={2,20} kv_heads=1 width={72,128} rope=64 {,halves qk_norm gain v_norm,window=5} "
+    "steps=62n/1/3/2+9/1+1+1/16/49n/15",
     "attend heads=2 window={1,16,64,100} {cache=F32,sinks alibi softcap}",
     "attend heads=2 window=40 {sees=9,shared,cache=Q8_0 rope=64}",
     "attend heads={2,20} kv_heads=1 width={7,1024} cache={F32,F16} steps=3/5+2/1+1",
@@ -105,6 +107,8 @@ static const char *const small_cases[] = {
     "moe silu type=Q4_K down=Q5_0 hidden=32 experts=64 used=6 {,uneven} steps=1/7/70",
     "moe silu type=Q4_K up=Q5_K down=Q6_K hidden=256 uneven normalise steps=1/40",
     "moe silu type=Q8_0 down={Q5_0,F16} width=32 hidden={1408,10944} experts=3 steps=1/9",
+    "moe silu type=Q8_0 width=32 hidden=32 experts={100,200} used=5 {,ties normalise,sigmoid "
+    "scale,sigmoid route_bias normalise,route_bias} steps=1/3",
     "moe silu width=512 rms gain {,shared,offset=3}" FEW,
     "moe silu type={F32,F16} width=20 hidden=7 used=8" FEW,
     "conv taps={2,4,16} {,bias offset=3}",

@@ -1,0 +1,172 @@
+/* Tiles of the IQ2 and IQ3 types, whose weights are signs and the points of a grid. They take as
+ * many bytes as the file's blocks.
+ *
+ * A lane has four eights of weights in a slab: eight e is half e / 2 of its piece of row
+ * g + 8 (e % 2). An eight's magnitudes are looked up as two words of bytes. The sign of byte b of
+ * word h is bit 8b + 7 - 4h - e of the slab's signs.
+ *
+ * Where every eight has an even count of negatives, the top four signs follow from the rest. Those
+ * spare bits hold the indices' ninth bits or, if there are none, half of two lanes' scales. */
+#ifndef INGOT_KERNELS_CUDA_GRID_TILE_H
+#define INGOT_KERNELS_CUDA_GRID_TILE_H
+
+#include "tile_codes.h"
+#include "tile_scales.h"
+
+/* `look_up` gives the magnitudes of POINTS points, and weight i is byte place_of(i) of an eight. */
+template <const uint *GRID>
+struct iq2_grid {
+    static constexpr uint POINTS = 1;
+    static METHOD uint place_of(uint i) { return i % 2 * 2 + i / 2 % 2 * 4 + i / 4; }
+
+    static METHOD uint2 look_up(const uint *indices) {
+        const uint levels = __ldg(GRID + indices[0]), magnitudes = 8 | 25 << 8 | 43 << 16;
+        return {shuffle_bytes(magnitudes, 0, levels), shuffle_bytes(magnitudes, 0, levels >> 16)};
+    }
+};
+
+template <const uint *GRID>
+struct iq3_grid {
+    static constexpr uint POINTS = 2;
+    static METHOD uint place_of(uint i) { return i; }
+
+    static METHOD uint2 look_up(const uint *indices) {
+        return {__ldg(GRID + indices[0]), __ldg(GRID + indices[1])};
+    }
+};
+
+/* The indices' low bytes, the signs, the indices' TOP_BITS, a word of scales for each SHARERS
+ * lanes, and the units. */
+template <class Grid, uint TOP_BITS, uint SHARERS, bool IS_EVEN>
+struct grid_tile {
+    static constexpr uint SLABS = BLOCK_SLABS, REACH = 32, POINTS = Grid::POINTS;
+    static constexpr bool IS_INLINE = true;
+    static constexpr bool SPARES_TOPS = IS_EVEN && TOP_BITS, SPARES_SCALES = IS_EVEN && !TOP_BITS;
+    static constexpr uint PLANE = 4 * WARP_THREADS, SIGNS_AT = SLABS * POINTS * PLANE,
+                          TOPS_AT = SIGNS_AT + SLABS * PLANE,
+                          SCALES_AT = TOPS_AT + (IS_EVEN ? 0 : PLANE),
+                          UNITS_AT = SCALES_AT + (SPARES_SCALES ? 0 : PLANE / SHARERS),
+                          BYTES = UNITS_AT + 8 * 4;
+    const byte *tile;
+    uint tops = 0, scales = 0;
+    half2 unit;
+
+    /* Grids are in rising order, with a point's last weight counting most. */
+    static __device__ __noinline__ uint find_point(address wanted) {
+        uint index = 0;
+#pragma unroll 1
+        for (uint step = 128 << TOP_BITS; step; step /= 2) {
+            const uint tried[] = {index + step, index + step};
+            const uint2 words = Grid::look_up(tried);
+            address point = 0;
+            EACH (i, 8 / POINTS) {
+                const uint place = Grid::place_of(i);
+                point |= (address)((place < 4 ? words.x : words.y) >> place % 4 * 8 & 255) << 8 * i;
+            }
+            if (point <= wanted) index += step;
+        }
+        return index;
+    }
+
+    /* Stores the low bytes of a slab's indices, and returns its signs. */
+    static METHOD uint pack_points(byte *to, uint slab, const piece (&rows)[2], uint &tops) {
+        uint signs = 0;
+        EACH (n, 4 * POINTS) {
+            const uint eight = n / POINTS, word = slab * POINTS + n / 4;
+            address magnitudes = 0;
+            EACH (i, 8 / POINTS) {
+                const uint within = n % POINTS * 4 + i, place = Grid::place_of(within);
+                const int value = value_of(rows[eight % 2], eight / 2 * 8 + within);
+                magnitudes |= (address)abs(value) << 8 * i;
+                signs |= (uint)(value < 0) << (place % 4 * 8 + 7 - place / 4 * 4 - eight);
+            }
+            const uint index = find_point(magnitudes);
+            to[word * PLANE + 4 * lane_index() + n % 4] = index;
+            tops |= index >> 8 << (SPARES_TOPS ? 4 * slab + n : 8 * (n % 4) + word * TOP_BITS);
+        }
+        return signs;
+    }
+
+    template <class Source>
+    static METHOD void pack(byte *to, const Source &source, float factor) {
+        uint signs[SLABS], tops = 0, scales = 0;
+        EACH (slab, SLABS) {
+            const piece rows[] = {source.codes(slab, 0), source.codes(slab, 1)};
+            signs[slab] = pack_points(to, slab, rows, tops);
+            EACH (row, 2) scales |= (uint)rows[row].scale / 2 << (16 * row + 4 * slab);
+            if (!slab)
+                element<uint>(to + UNITS_AT, lane_index() / 4) = units_of(rows, {factor, factor});
+        }
+        const uint spare = SPARES_TOPS ? tops : scales >> lane_index() % 2 * 16;
+        EACH (slab, SLABS) {
+            element<uint>(to + SIGNS_AT + slab * PLANE, lane_index()) =
+                IS_EVEN ? with_top_nibble(signs[slab], spare << (28 - 4 * slab)) : signs[slab];
+        }
+        if (!IS_EVEN) element<uint>(to + TOPS_AT, lane_index()) = tops;
+        if (!SPARES_SCALES) element<uint>(to + SCALES_AT, lane_index() / SHARERS) = scales;
+    }
+
+    static METHOD uint with_top_nibble(uint word, uint other) {
+        return (word & 0x0fffffff) | (other & 0xf0000000);
+    }
+
+    METHOD uint stored_signs(uint slab) const {
+        return element<uint>(tile + SIGNS_AT + slab * PLANE, lane_index());
+    }
+
+    METHOD grid_tile(const byte *from, const tiled_matrix &)
+        : tile(from), unit(element<half2>(from + UNITS_AT, lane_index() / 4)) {
+        if (!IS_EVEN) tops = element<uint>(from + TOPS_AT, lane_index());
+        if (SPARES_SCALES) {
+            EACH (slab, SLABS) scales = __funnelshift_l(stored_signs(SLABS - 1 - slab), scales, 4);
+            scales = __byte_perm(scales, __shfl_xor_sync(~0u, scales, 1),
+                                 lane_index() % 2 ? 0x1054 : 0x5410);
+        } else {
+            scales = element<uint>(from + SCALES_AT, lane_index() / SHARERS);
+        }
+    }
+
+    METHOD void read_indices(uint slab, uint (&indices)[4 * POINTS]) const {
+        EACH (i, POINTS) {
+            const uint word = slab * POINTS + i;
+            const uint lows = element<uint>(tile + word * PLANE, lane_index());
+            const uint highs = SPARES_TOPS
+                                   ? bits_to_bytes(stored_signs(slab) >> 28)
+                                   : tops >> word * TOP_BITS & EACH_BYTE((1 << TOP_BITS) - 1);
+            EACH (n, 4) indices[4 * i + n] = shuffle_bytes(lows, highs, 0xcc40 + 0x11 * n);
+        }
+    }
+
+    METHOD void decode(uint slab, uint (&weights)[SLAB_WORDS]) const {
+        uint indices[4 * POINTS], signs = stored_signs(slab);
+        read_indices(slab, indices);
+        if (IS_EVEN) {
+            uint parities = signs << 4;
+            EACH (i, 3) parities ^= parities << (4 << i);
+            signs = with_top_nibble(signs, parities);
+        }
+        /* The bits of 1025 make the field 1024 + the odd number that it stands for. */
+        const uint raised = mask_or(slab ? scales >> (4 * slab - 1) : scales << 1, BOTH_HALVES(30),
+                                    BOTH_HALVES(0x6401));
+        const half2 scale = __hmul2(__hsub2(as_halves(raised), __float2half2_rn(1024)), unit);
+        EACH (eight, 4) {
+            const uint2 words = Grid::look_up(indices + eight * POINTS);
+            EACH (pair, 4) {
+                const uint first = Grid::place_of(2 * pair), second = Grid::place_of(2 * pair + 1);
+                const uint codes = __byte_perm(first < 4 ? words.x : words.y,
+                                               signs << (eight + first / 4 * 4) & EACH_BYTE(128),
+                                               0x4040 + first % 4 * 0x11 + second % 4 * 0x1100);
+                weights[eight / 2 * 8 + 2 * pair + eight % 2] = as_bits(__hmul2(
+                    as_halves(codes), eight % 2 ? __high2half2(scale) : __low2half2(scale)));
+            }
+        }
+    }
+};
+
+typedef grid_tile<iq2_grid<grid_iq2_xxs>, 0, 2, true> iq2_xxs_tile;
+typedef grid_tile<iq2_grid<grid_iq2_xs>, 1, 1, true> iq2_xs_tile;
+typedef grid_tile<iq2_grid<grid_iq2_s>, 2, 1, false> iq2_s_tile;
+typedef grid_tile<iq3_grid<grid_iq3_xxs>, 0, 2, true> iq3_xxs_tile;
+typedef grid_tile<iq3_grid<grid_iq3_s>, 1, 2, false> iq3_s_tile;
+
+#endif

@@ -1,0 +1,122 @@
+/* The codes of a slab, in each layout. `read` gives the 16 words of tiles.h, with a code, which is
+ * a value plus the format's bias, in each half. Those of row g + 8 are RAISED times too large. */
+#ifndef INGOT_KERNELS_CUDA_TILE_CODES_H
+#define INGOT_KERNELS_CUDA_TILE_CODES_H
+
+#include "pieces.h"
+
+FUNCTION int value_of(const piece &p, uint i) {
+    return (signed char)(p.values[i / 4] >> i % 4 * 8);
+}
+
+/* WIDTH bits of each code, from bit FIRST on, in as many words for each lane. Row g + 8 lies four
+ * bits up from row g, and is left there. */
+template <uint FIRST, uint WIDTH>
+struct bit_plane {
+    static constexpr uint BYTES = 4 * WARP_THREADS * WIDTH, MASK = BOTH_HALVES((1u << WIDTH) - 1);
+    struct alignas(4 * WIDTH) lane_words {
+        uint at[WIDTH];
+    };
+
+    static METHOD uint place_of(uint pair) { return pair * WIDTH % 4 + pair * WIDTH % 8 / 4 * 8; }
+
+    static METHOD void pack(byte *to, const piece (&rows)[2], int bias) {
+        lane_words words = {};
+        EACH (i, SLAB_WORDS) {
+            const uint pair = i / 2, codes = (value_of(rows[i % 2], 2 * pair) + bias) |
+                                             (value_of(rows[i % 2], 2 * pair + 1) + bias) << 16;
+            words.at[pair * WIDTH / 8] |= (codes >> FIRST & MASK) << (place_of(pair) + i % 2 * 4);
+        }
+        element<lane_words>(to, lane_index()) = words;
+    }
+
+    static METHOD void read(const byte *from, uint (&codes)[SLAB_WORDS]) {
+        const lane_words words = element<lane_words>(from, lane_index());
+        EACH (i, SLAB_WORDS) {
+            const uint word = words.at[i / 2 * WIDTH / 8], mask = MASK << (FIRST + i % 2 * 4);
+            const int down = place_of(i / 2) - FIRST;
+            const uint moved = down < 0 ? word << -down : word >> down;
+            codes[i] = FIRST ? mask_or(moved, mask, codes[i]) : moved & mask;
+        }
+    }
+};
+
+/* A plane of LOW bits, and then one of any HIGH bits above them. */
+template <uint LOW, uint HIGH = 0>
+struct plane_codes {
+    typedef bit_plane<0, LOW> low;
+    static constexpr uint BYTES = low::BYTES / LOW * (LOW + HIGH), RAISED = 16;
+
+    static METHOD void pack(byte *slab, const piece (&rows)[2], int bias) {
+        low::pack(slab, rows, bias);
+        if constexpr (HIGH) bit_plane<LOW, HIGH>::pack(slab + low::BYTES, rows, bias);
+    }
+
+    static METHOD void read(const byte *slab, uint (&codes)[SLAB_WORDS]) {
+        low::read(slab, codes);
+        if constexpr (HIGH) bit_plane<LOW, HIGH>::read(slab + low::BYTES, codes);
+    }
+};
+
+/* Each lane's piece of row g, and then each lane's of row g + 8. */
+struct byte_codes {
+    static constexpr uint BYTES = 2 * 16 * WARP_THREADS, RAISED = 1;
+
+    static METHOD void pack(byte *slab, const piece (&rows)[2], int bias) {
+        EACH (row, 2) {
+            const uint *v = rows[row].values, flip = EACH_BYTE(bias);
+            element<uint4>(slab, row * WARP_THREADS + lane_index()) = {v[0] ^ flip, v[1] ^ flip,
+                                                                       v[2] ^ flip, v[3] ^ flip};
+        }
+    }
+
+    static METHOD void read(const byte *slab, uint (&codes)[SLAB_WORDS]) {
+        EACH (row, 2) {
+            const uint4 bytes = element<uint4>(slab, row * WARP_THREADS + lane_index());
+            EACH (pair, 8) {
+                codes[2 * pair + row] =
+                    __byte_perm(word_of_four(bytes, pair / 2), 0, pair % 2 ? 0x4342 : 0x4140);
+            }
+        }
+    }
+};
+
+/* Nibbles that choose among eight values to add, the bytes of ADDED, and eight to take away. All
+ * are below 128, so a shuffle whose selector has its top bit set, and repeats the sign, gives zero.
+ * The bias is 128. */
+template <address ADDED, address TAKEN>
+struct table_codes {
+    static constexpr uint BYTES = 16 * WARP_THREADS, RAISED = 1;
+
+    static METHOD uint look_up(address table, uint nibbles) {
+        return shuffle_bytes(table, table >> 32, nibbles);
+    }
+
+    static METHOD void pack(byte *slab, const piece (&rows)[2], int) {
+        uint words[4] = {};
+        EACH (i, 2 * SLAB_WORDS) {
+            const int value = value_of(rows[i / 2 % 2], i / 4 * 2 + i % 2);
+            const address found = value < 0 ? TAKEN : ADDED;
+            uint nibble = value < 0 ? 8 : 0;
+            for (address rest = found; rest && (rest & 255) != abs(value); rest >>= 8) nibble++;
+            /* Padding may have no nibble, but its scale is zero. */
+            words[i / 8] |= nibble % 16 << i % 8 * 4;
+        }
+        element<uint4>(slab, lane_index()) = {words[0], words[1], words[2], words[3]};
+    }
+
+    static METHOD void read(const byte *slab, uint (&codes)[SLAB_WORDS]) {
+        const uint4 words = element<uint4>(slab, lane_index());
+        EACH (pair, 8) {
+            const uint word = word_of_four(words, pair / 2), shift = pair % 2 * 16;
+            const uint bytes = look_up(ADDED, word >> shift) + EACH_BYTE(128) -
+                               look_up(TAKEN, (word ^ 0x88888888) >> shift);
+            EACH (row, 2) codes[2 * pair + row] = __byte_perm(bytes, 0, row ? 0x4342 : 0x4140);
+        }
+    }
+};
+
+typedef table_codes<0x7159453526190d01, 0x0a1623314153687f> iq4_codes;
+typedef table_codes<0x0c08060403020100, 0x0c08060403020100> fp4_codes;
+
+#endif
