@@ -145,8 +145,7 @@ def main() -> None:
             out, metadata | {f"{arch}.{k}": v for k, v in keys.items()}, table + small
         )
         maker.write_weights(out, table, np.random.default_rng(1))
-        for _, dims, _ in small:
-            out.write(np.full(dims, -0.01, "<f4").tobytes())
+        out.writelines(np.full(dims, -0.01, "<f4").tobytes() for _, dims, _ in small)
 
 
 if __name__ == "__main__":
