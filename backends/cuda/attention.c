@@ -5,7 +5,7 @@
 #include "cuda/driver.h"
 
 enum { SMALL_STEP = FEW_ROWS, PANEL_BYTES = PAGE_TOKENS * SLAB_ROW_BYTES };
-enum { MOST_SPLITS = 64, MOST_PARTIAL_BYTES = 20 << 20 };
+enum { MOST_SPLITS = MERGED_SPLITS * MERGED_SPLITS, MOST_PARTIAL_BYTES = 20 << 20 };
 
 typedef struct {
     uint key_slabs, value_slabs;

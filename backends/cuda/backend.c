@@ -175,7 +175,7 @@ static bool lower(gpu_lowering *lowering) {
     case OP_MATMUL: cuda_lower_matmul(lowering); return true;
     case OP_EXPERTS: cuda_lower_experts(lowering); return true;
     case OP_NORM: return cuda_folds_norm(lowering, lowering->node);
-    case OP_ROUTE: return cuda_folds_route(lowering, lowering->node);
+    case OP_ROUTE: return cuda_lower_route(lowering);
     case OP_ROPE_STORE: return cuda_attends_with(lowering, lowering->node);
     case OP_DELTA: return cuda_lower_delta(lowering);
     case OP_ATTEND: return cuda_lower_attend(lowering);

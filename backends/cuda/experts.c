@@ -122,3 +122,12 @@ void cuda_lower_experts(gpu_lowering *lowering) {
     (experts_are_narrow(lowering, &lowering->node->experts) ? lower_by_choice : lower_by_expert)(
         lowering, rows);
 }
+
+bool cuda_lower_route(gpu_lowering *lowering) {
+    const op *node = lowering->node;
+    if (!cuda_routes_in_warp(lowering, node)) return false;
+    const route_arguments a = describe_route(lowering, node);
+    if (!cuda_folds_route(lowering, node))
+        EMIT_GROUPS(lowering, route_in_warp, WARP_THREADS, a, gpu_max_rows(lowering, node->out));
+    return true;
+}

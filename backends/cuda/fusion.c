@@ -53,6 +53,7 @@ bool cuda_folds_norm(const gpu_lowering *lowering, const op *maker) {
     for (const op *node = maker + 1; node < work->ops + work->op_count; node++) {
         const int uses = gpu_count_uses(node, maker->out.value);
         const bool overwrites =
+            !cuda_folds_route(lowering, node) &&
             work->values[node->out.value].buffer == work->values[norm->input.value].buffer;
         is_intact &= node - maker <= MOST_OPS_APART && (!overwrites || node->kind == OP_EXPERTS);
         if (uses && !(uses == 1 && is_intact && could_apply_norm(lowering, node, maker->out)))
@@ -75,9 +76,7 @@ void fold_norm_into(const gpu_lowering *lowering, operand value, product_input *
 bool cuda_folds_route(const gpu_lowering *lowering, const op *maker) {
     const program *work = lowering->work;
     const op *reader = maker + 1;
-    return cuda_of(lowering)->is_hopper && maker->kind == OP_ROUTE &&
-           is_plain_route(&maker->route) && maker->route.logits.width <= MOST_FOLDED_EXPERTS &&
-           reader < work->ops + work->op_count && reader->kind == OP_EXPERTS &&
-           is_same_operand(reader->experts.routing, maker->out) &&
+    return cuda_routes_in_warp(lowering, maker) && reader < work->ops + work->op_count &&
+           reader->kind == OP_EXPERTS && is_same_operand(reader->experts.routing, maker->out) &&
            experts_are_narrow(lowering, &reader->experts) && gpu_is_read_once(work, maker);
 }

@@ -1,7 +1,7 @@
 /* The shape of a narrow product. */
 #include "cuda/products.h"
 
-enum { USUAL_WARPS = 8, GROUPS_AT_ONCE = 2, MOST_ROW_TILES = 16 };
+enum { USUAL_WARPS = 8, MOST_ROW_TILES = 16, SMALL_EXPERT_BYTES = 24 << 20 };
 
 bool narrow_suits(const gpu_lowering *lowering, const product_input *input, uint vectors) {
     const uint bytes = 2 * vectors * blocks_of((int)input->width) * BLOCK_COLUMNS;
@@ -30,9 +30,17 @@ static uint choose_runs(narrow_arguments *a, uint usual) {
     return a->team * teams;
 }
 
+/* Small experts leave room for their second product, which can then fetch its weights early. */
+static uint groups_at_once(const narrow_arguments *a, uint batches) {
+    const size_t bytes = (size_t)2 * batches * DIVIDE_UP(a->parts[0].rows, WARP_ROWS) * a->blocks *
+                         a->parts[0].block_bytes;
+    return a->mode == ONE_CHOICE && bytes <= SMALL_EXPERT_BYTES ? 1 : 2;
+}
+
 /* As few as fill the device with groups once, or else as few times as will do. */
 static uint choose_row_tiles(const gpu_lowering *lowering, narrow_arguments *a, uint batches) {
-    const uint round = MAX_OF(lowering->device->processors * GROUPS_AT_ONCE / batches, 1);
+    const uint round =
+        MAX_OF(lowering->device->processors * groups_at_once(a, batches) / batches, 1);
     for (uint limit = round;; limit += round) {
         for (uint tiles = 1; tiles <= MOST_ROW_TILES; tiles++) {
             if (number_groups(a->parts, a->part_count, a->output.is_gated, tiles) <= limit)

@@ -27,6 +27,11 @@ static inline product_input normed_input(const gpu_lowering *lowering, operand c
 /* Where `value` is the result of a folded NORM, points `input` to that op's own. */
 void fold_norm_into(const gpu_lowering *lowering, operand value, product_input *input);
 
+static inline bool cuda_routes_in_warp(const gpu_lowering *lowering, const op *node) {
+    return cuda_of(lowering)->is_hopper && node->kind == OP_ROUTE && is_plain_route(&node->route) &&
+           node->route.logits.width <= MOST_WARP_EXPERTS;
+}
+
 bool matmul_is_narrow(const gpu_lowering *lowering, const matmul_op *product);
 bool experts_are_narrow(const gpu_lowering *lowering, const experts_op *experts);
 

@@ -114,7 +114,7 @@ STRUCT(narrow_arguments) {
     route_arguments route; /* with `routing`, only its count of experts used */
 };
 
-enum { MOST_FOLDED_EXPERTS = 256 };
+enum { MOST_WARP_EXPERTS = 256 };
 
 /* Staged rows that one matrix multiplies. */
 STRUCT(wide_job) { uint matrix, first, count; };
@@ -158,7 +158,7 @@ enum {
 
 /* A query row is one head of one token. Kernels for few rows split each page among their warps. */
 enum { FEW_ROWS = 16, FEW_THREADS = 128, MANY_ROWS = 128, MANY_THREADS = 256 };
-enum { ATTENTION_SUM_PADDING = 8, ATTENTION_PARTIAL_PADDING = 4 };
+enum { ATTENTION_SUM_PADDING = 8, ATTENTION_PARTIAL_PADDING = 4, MERGED_SPLITS = 8 };
 
 /* X(slabs in a key, slabs of the values that one group takes) */
 #define ATTENTION_SHAPES(X) X(1, 1) X(2, 2) X(4, 2) X(9, 2)

@@ -2,7 +2,7 @@
  * share a cache head, and a run of pages. Scores are kept in powers of two.
  *
  * With FEW rows, the four warps hold the same 16 and take a quarter of each page; otherwise each
- * warp has its own 16. The last group of a tile merges the runs in a fixed order. */
+ * warp has its own 16. The runs are merged in a fixed order. */
 #include <cuda/std/type_traits>
 
 #include "handover.h"
@@ -286,44 +286,57 @@ struct flash {
         }
     }
 
+    /* The last split of each MERGED_SPLITS gathers the others of those in round 0, and the last of
+     * all gathers those gatherers in round 1. */
+    METHOD uint merge_rounds() const {
+        if (blockIdx.z + 1 < tile.splits) return blockIdx.z % MERGED_SPLITS == MERGED_SPLITS - 1;
+        return (tile.splits > 1) + (tile.splits > MERGED_SPLITS);
+    }
+
+    METHOD address partial(uint split, uint row, uint column) const {
+        const uint first = (blockIdx.y * gridDim.x + blockIdx.x) * (gridDim.z - 1);
+        return floats_on(row_at(a.partials, (first + split) * ROWS + row, PARTIAL_PITCH), column);
+    }
+
+    METHOD address gathered(uint round, uint i, uint row, uint column) const {
+        const uint split =
+            round ? (i + 1) * MERGED_SPLITS - 1 : blockIdx.z / MERGED_SPLITS * MERGED_SPLITS + i;
+        return split < blockIdx.z ? partial(split, row, column) : ABSENT;
+    }
+
     METHOD void finish() const {
-        constexpr uint AT_ONCE = 8;
-        const uint senders = tile.splits - 1;
-        const uint first_partial = (blockIdx.y * gridDim.x + blockIdx.x) * (gridDim.z - 1);
-        const auto partial = [&](uint sender, uint row, uint column) {
-            const address sums =
-                row_at(a.partials, (first_partial + sender) * ROWS + row, PARTIAL_PITCH);
-            return sender < senders ? floats_on(sums, column) : ABSENT;
-        };
+        constexpr uint SENDERS = MERGED_SPLITS - 1;
+        const uint rounds = merge_rounds();
         for_each_four([&](uint row, uint column) {
             weighted_sums found;
             EACH (warp, KEY_WARPS) {
                 const float *from = (const float *)shared_memory + (warp * 16 + row) * PITCH;
                 found.add(*(const float4 *)(from + column), from[COLUMNS], from[COLUMNS + 1]);
             }
-            if (blockIdx.z < senders) {
-                hand_over(partial(blockIdx.z, row, column), found.sums);
-                if (!column) hand_over(partial(blockIdx.z, row, COLUMNS), {found.top, found.total});
-                return;
-            }
-            for (uint first = 0; first < senders; first += AT_ONCE) {
-                float4 parts[2 * AT_ONCE];
+#pragma unroll 1
+            for (uint round = 0; round < rounds; round++) {
+                float4 parts[2 * SENDERS];
                 receive(parts, [&](uint i) {
-                    return partial(first + i / 2, row, i % 2 ? COLUMNS : column);
+                    return gathered(round, i / 2, row, i % 2 ? COLUMNS : column);
                 });
-                EACH (i, AT_ONCE) {
-                    clear_received(partial(first + i, row, column));
-                    if (first + i < senders)
+                EACH (i, SENDERS) {
+                    const address place = gathered(round, i, row, column);
+                    clear_received(place);
+                    if (place != ABSENT)
                         found.add(parts[2 * i], parts[2 * i + 1].x, parts[2 * i + 1].y);
                 }
             }
-            write_result(a, tile, row, tile.first_column + column, found);
+            if (blockIdx.z + 1 == tile.splits)
+                return write_result(a, tile, row, tile.first_column + column, found);
+            hand_over(partial(blockIdx.z, row, column), found.sums);
+            if (!column) hand_over(partial(blockIdx.z, row, COLUMNS), {found.top, found.total});
         });
-        if (!senders || blockIdx.z < senders) return;
+        if (!rounds) return;
         /* Many threads read a row's top and total. */
         __syncthreads();
-        for (uint i = threadIdx.x; i < senders * tile.rows; i += THREADS)
-            clear_received(partial(i / tile.rows, i % tile.rows, COLUMNS));
+        for (uint i = threadIdx.x; i < rounds * SENDERS * tile.rows; i += THREADS)
+            clear_received(
+                gathered(i / SENDERS % rounds, i % SENDERS, i / SENDERS / rounds, COLUMNS));
     }
 
     METHOD void run(const rope_store_arguments *store = nullptr) {

@@ -7,15 +7,15 @@
 
 /* The experts by rank, and then their shares. */
 FUNCTION float *chosen_routing() {
-    __shared__ float routing[2 * MAX_WARPS];
+    __shared__ float routing[2 * KERNEL_MAX_USED];
     return routing;
 }
 
 #if IS_HOPPER
 /* For one warp, and up to HELD experts in each lane. Shares need all the ranks. */
 template <uint HELD>
-FUNCTION void choose_experts(const route_arguments &a, uint ranks, bool wants_shares) {
-    const float *logits = GLOBAL(float, row_at(a.logits, blockIdx.z, a.logits_stride));
+FUNCTION void choose_among(const route_arguments &a, uint row, uint ranks, bool wants_shares) {
+    const float *logits = GLOBAL(float, row_at(a.logits, row, a.logits_stride));
     const auto score_of = [&](uint expert) {
         const float x = __ldcg(logits + least(expert, a.experts - 1));
         return a.is_sigmoid ? sigmoid(x) : x;
@@ -52,6 +52,12 @@ FUNCTION void choose_experts(const route_arguments &a, uint ranks, bool wants_sh
     if (!a.is_sigmoid || a.is_normalised) share = __fdividef(share, total);
     if (is_chosen) chosen_routing()[a.used + lane_index()] = share * a.scale;
 }
+
+FUNCTION void choose_experts(const route_arguments &a, uint row, uint ranks, bool wants_shares) {
+    constexpr uint HELD = MOST_WARP_EXPERTS / WARP_THREADS;
+    (a.experts <= MOST_WARP_EXPERTS / 2 ? choose_among<HELD / 2>(a, row, ranks, wants_shares)
+                                        : choose_among<HELD>(a, row, ranks, wants_shares));
+}
 #endif
 
 /* Fills chosen_routing, with at least what the group's product reads. */
@@ -64,10 +70,7 @@ FUNCTION void learn_routing(const narrow_arguments &a) {
 #if IS_HOPPER
     if (route.logits && threadIdx.x < WARP_THREADS) {
         const bool is_whole = a.mode == ALL_CHOICES;
-        const uint ranks = is_whole ? route.used : blockIdx.y + 1;
-        route.experts <= MOST_FOLDED_EXPERTS / 2
-            ? choose_experts<MOST_FOLDED_EXPERTS / WARP_THREADS / 2>(route, ranks, is_whole)
-            : choose_experts<MOST_FOLDED_EXPERTS / WARP_THREADS>(route, ranks, is_whole);
+        choose_experts(route, blockIdx.z, is_whole ? route.used : blockIdx.y + 1, is_whole);
     }
 #endif
     __syncthreads();

@@ -1,4 +1,5 @@
 /* What comes before and after a wide product. */
+#include "choices.h"
 #include "input.h"
 #include "staged.h"
 
@@ -18,6 +19,18 @@ KERNEL(STAGE_THREADS, 4) stage_rows(ARGUMENTS(stage_arguments) a) {
             }
         });
 }
+
+#if IS_HOPPER
+KERNEL(WARP_THREADS, 1) route_in_warp(ARGUMENTS(route_arguments) a) {
+    RELEASE_DEPENDENTS();
+    const bool is_live = blockIdx.x < LOAD_UINT(a.row_count, 0);
+    AWAIT_INPUTS();
+    if (!is_live) return;
+    choose_experts(a, blockIdx.x, a.used, true);
+    for (uint i = lane_index(); lane_index() < a.used && i < 2 * a.used; i += a.used)
+        STORE_FLOAT(row_at(a.result, blockIdx.x, 2 * a.used), i, chosen_routing()[i]);
+}
+#endif
 
 /* The sum of `value` over the threads before this one. */
 FUNCTION uint sum_before(uint value) {

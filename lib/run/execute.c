@@ -47,10 +47,10 @@ static int bucket_of(int rows) {
     return bucket;
 }
 
-static void *plan_for_step(ingot_session *session, segment *run, const workspace *space,
-                           ingot_error *error) {
-    const int tokens = bucket_of(session->step->token_count);
-    const int outputs = bucket_of(session->step->output_count);
+static void *plan_for(ingot_session *session, segment *run, int token_count, int output_count,
+                      ingot_error *error) {
+    const workspace *space = &session->workspaces[session->ops[run->first].device];
+    const int tokens = bucket_of(token_count), outputs = bucket_of(output_count);
     void **plan = &run->plans[tokens * BUCKET_COUNT + outputs];
     if (*plan) return *plan;
     const ingot_capacity *capacity = &session->options.capacity;
@@ -81,9 +81,15 @@ static bool run_segment(ingot_session *session, segment *run, ingot_error *error
     const backend *driver = space->device->backend;
     if (!fetch_inputs(session, run, space, error)) return false;
     if (!has_work(session, run)) return true;
-    void *plan = plan_for_step(session, run, space, error);
+    const step_header *step = session->step;
+    void *plan = plan_for(session, run, step->token_count, step->output_count, error);
     if (!plan) return false;
-    if (run->escapes) return driver->run(space->device, plan, error);
+    if (run->escapes) {
+        /* Generation follows a prompt, and its step can be recorded while a GPU works on that. */
+        const bool plans_ahead = space->device->info.is_gpu && step->output_count == 1;
+        return driver->run(space->device, plan, error) &&
+               (!plans_ahead || plan_for(session, run, 1, 1, error));
+    }
 
     const double start = clock_seconds();
     if (!driver->run(space->device, plan, error) || !driver->wait(space->device, error))

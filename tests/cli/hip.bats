@@ -107,10 +107,10 @@ runs_on() {
 }
 
 @test "a GPU with no kernels is listed as unusable, and passed over by default" {
-    export MOCK_HIP=gfx803:990000,gfx1100:99000
+    export MOCK_HIP=gfx803:8000000,gfx1100:4000000
     ingot-run --list-devices | grep '^hip:0 .* \[unusable\]$'
     runs_on hip:1 --device auto
-    MOCK_HIP=gfx803:990000 runs_on cpu --device auto
+    MOCK_HIP=gfx803:8000000 runs_on cpu --device auto
 }
 
 @test "the toy model writes the CPU's text and has its perplexity" {
