@@ -50,6 +50,7 @@ static uint64_t hash_model(run_engine *engine) {
 
 uint64_t fingerprint_state(run_engine *engine) {
     uint64_t hash = add_string(hash_model(engine), INGOT_VERSION);
+    /* Stored prompt caches hold this hash, so a family must keep its count of ops. */
     for (int i = 0; i < ingot_model_op_count(engine->model); i++) {
         hash = add_string(hash, ingot_model_op(engine->model, i).device);
     }

@@ -77,23 +77,22 @@ operand ffn_experts(builder *b, operand input, route_op routing, activation act,
     return graph_add(b->graph, (op){OP_EXPERTS, .experts = experts});
 }
 
-/* The experts' logits, and after them that of any gate on the shared expert. */
-static operand project_logits(builder *b, operand input, int experts, bool has_gate) {
-    matmul_op product = {input, .part_count = 1 + has_gate, .fine_input = true};
-    product.parts[0] = tensor_linear(b, "ffn_gate_inp", b->width, experts);
-    if (has_gate) product.parts[1] = tensor_linear(b, "ffn_gate_inp_shexp", b->width, 1);
+static operand project_finely(builder *b, operand input, const char *stem, int rows) {
+    const matmul_op product = {input, .part_count = 1,
+                               .parts = {tensor_linear(b, stem, b->width, rows)},
+                               .fine_input = true};
     return graph_add(b->graph, (op){OP_MATMUL, .matmul = product});
 }
 
 /* x + the shared expert, which may have a gate of its own. */
-static operand add_shared_expert(builder *b, operand x, operand input, operand gate,
-                                 activation act) {
+static operand add_shared_expert(builder *b, operand x, operand input, activation act) {
     const int width = hidden_width(b, "ffn_gate_shexp", "ffn_up_shexp", "ffn_down_shexp");
     matmul_op hidden = {input, .act = act};
     hidden.parts[0] = tensor_linear(b, "ffn_gate_shexp", b->width, width);
     hidden.parts[1] = tensor_linear(b, "ffn_up_shexp", b->width, width);
-    if (!gate.value) return gate_and_project(b, hidden, "ffn_down_shexp", x);
-    map_op gated = {gate, .act = ACT_SIGMOID, .addend = x, .scale = 1};
+    if (!b->gates_shared_expert) return gate_and_project(b, hidden, "ffn_down_shexp", x);
+    map_op gated = {.act = ACT_SIGMOID, .addend = x, .scale = 1};
+    gated.input = project_finely(b, input, "ffn_gate_inp_shexp", 1);
     gated.factor = gate_and_project(b, hidden, "ffn_down_shexp", NO_OPERAND);
     return graph_add(b->graph, (op){OP_MAP, .map = gated});
 }
@@ -102,14 +101,9 @@ operand ffn_dense_or_routed(builder *b, operand x, norm_spec norm, route_op rout
                             activation act) {
     if (!ffn_is_routed(b)) return ffn_gated(b, x, norm, act, x);
     const operand input = emit_norm(b, x, norm, NO_OPERAND);
-    const bool has_shared =
-        tensor_has_weight(b, "ffn_up_shexp") || tensor_has_weight(b, "ffn_down_shexp");
-    const bool has_gate = has_shared && b->gates_shared_expert;
-    const int experts = key_int(b, "expert_count");
-    const operand logits = project_logits(b, input, experts, has_gate);
-    if (has_shared)
-        x = add_shared_expert(b, x, input,
-                              has_gate ? operand_columns(logits, experts, 1) : NO_OPERAND, act);
-    routing.logits = operand_columns(logits, 0, experts);
+    routing.logits = project_finely(b, input, "ffn_gate_inp", key_int(b, "expert_count"));
+    if (tensor_has_weight(b, "ffn_up_shexp") || tensor_has_weight(b, "ffn_down_shexp")) {
+        x = add_shared_expert(b, x, input, act);
+    }
     return ffn_experts(b, input, routing, act, x);
 }
