@@ -15,7 +15,7 @@ enum {
     PROCESSOR_SHARED = 81,
     GROUP_SHARED = 97
 };
-enum { PTX_VERSION = 5, MOST_DYNAMIC_SHARED = 8, SHARED_CARVEOUT = 9, EARLY_START = 6 };
+enum { MOST_DYNAMIC_SHARED = 8, SHARED_CARVEOUT = 9, EARLY_START = 6 };
 
 typedef struct {
     int id;
@@ -47,7 +47,6 @@ static struct {
     int (*retain_context)(void **context, int handle);
     int (*release_context)(int handle);
     int (*set_context)(void *context);
-    int (*ask_function)(int *value, int attribute, void *function);
     int (*set_function)(void *function, int attribute, int value);
     int (*launch)(const launch_config *config, void *function, void **arguments, void **extra);
     int (*describe_error)(int code, const char **text);
@@ -90,7 +89,6 @@ static void load_driver(void) {
         {&cuda.retain_context, "cuDevicePrimaryCtxRetain"},
         {&cuda.release_context, "cuDevicePrimaryCtxRelease_v2"},
         {&cuda.set_context, "cuCtxSetCurrent"},
-        {&cuda.ask_function, "cuFuncGetAttribute"},
         {&cuda.set_function, "cuFuncSetAttribute"},
         {&cuda.launch, "cuLaunchKernelEx"},
         {&cuda.describe_error, "cuGetErrorString"},
@@ -190,18 +188,14 @@ static void close_device(device *base) {
     free(self);
 }
 
-/* The driver chooses between Hopper's code and the generic PTX. */
-static bool learn_kernels(cuda_device *self, ingot_error *error) {
+/* The driver chooses between Hopper's code and the generic, and only the first has this kernel. */
+static void learn_kernels(cuda_device *self) {
     void *function = NULL;
-    int version = 0,
-        code = cuda.stream.find_function(&function, self->stream.modules[0], "narrow_any");
-    if (!code) code = cuda.ask_function(&version, PTX_VERSION, function);
-    self->is_hopper = version == 90;
+    self->is_hopper = !stream_find_kernel(&self->stream, "route_in_warp", &function);
     self->shared_alone = attribute_of(self, GROUP_SHARED) - DECLARED_SHARED;
     self->shared_paired =
         attribute_of(self, PROCESSOR_SHARED) / 2 - DECLARED_SHARED - RESERVED_SHARED;
     self->stream.gpu.processors = attribute_of(self, PROCESSOR_COUNT);
-    return stream_check(&self->stream, code, "loading kernels", error);
 }
 
 static device *open_device(int index, int threads, ingot_error *error) {
@@ -221,7 +215,8 @@ static device *open_device(int index, int threads, ingot_error *error) {
         (version_of(self) >= OLDEST_VERSION ||
          FAIL(error, "cuda:%d is older than compute capability 7.5; try --device vulkan or cpu",
               index)) &&
-        stream_start(&self->stream, cuda_images, error) && learn_kernels(self, error)) {
+        stream_start(&self->stream, cuda_images, error)) {
+        learn_kernels(self);
         return &self->stream.gpu.base;
     }
     close_device(&self->stream.gpu.base);

@@ -5,8 +5,9 @@ enum { USUAL_WARPS = 8, MOST_ROW_TILES = 16, SMALL_EXPERT_BYTES = 24 << 20 };
 
 bool narrow_suits(const gpu_lowering *lowering, const product_input *input, uint vectors) {
     const uint bytes = 2 * vectors * blocks_of((int)input->width) * BLOCK_COLUMNS;
-    return input->is_aligned && vectors <= MAX_WARPS &&
-           bytes <= cuda_of(lowering)->shared_alone / 3;
+    const uint room =
+        cuda_of(lowering)->shared_alone - MOST_ROW_TILES * WARP_ROWS * NARROW_RESULT_BYTES;
+    return input->is_aligned && vectors <= MAX_WARPS && bytes <= room / 3;
 }
 
 bool narrow_applies_norm(const product_input *input) {

@@ -118,6 +118,14 @@ bool stream_copy(device *base, device_buffer *buffer, size_t to, size_t from, si
     return stream_check(self, code, "copying", error);
 }
 
+int stream_find_kernel(stream_device *self, const char *name, void **function) {
+    int code = enter(self)->api->find_function(function, self->modules[0], name);
+    for (int i = 1; code && i < self->module_count; i++) {
+        code = self->api->find_function(function, self->modules[i], name);
+    }
+    return code;
+}
+
 bool stream_launch(stream_device *self, const gpu_dispatch *dispatch, ingot_error *error) {
     char name[64];
     snprintf(name, sizeof name, "%s", dispatch->kernel);
@@ -125,10 +133,7 @@ bool stream_launch(stream_device *self, const gpu_dispatch *dispatch, ingot_erro
         snprintf(name, sizeof name, "%s_%d", dispatch->kernel, dispatch->type);
     }
     void *function = NULL;
-    int code = enter(self)->api->find_function(&function, self->modules[0], name);
-    for (int i = 1; code && i < self->module_count; i++) {
-        code = self->api->find_function(&function, self->modules[i], name);
-    }
+    int code = stream_find_kernel(self, name, &function);
     gpu_dispatch whole = *dispatch;
     for (int i = 0; i < 3; i++) whole.groups[i] = MAX_OF(whole.groups[i], 1);
     if (!code) code = self->api->launch(self, function, &whole);

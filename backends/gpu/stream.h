@@ -71,6 +71,9 @@ void stream_stop(stream_device *self);
 /* Turns a runtime's code into an error that says what failed. */
 bool stream_check(const stream_device *self, int code, const char *action, ingot_error *error);
 
+/* Looks in each image, and returns the runtime's code. */
+int stream_find_kernel(stream_device *self, const char *name, void **function);
+
 /* Queues one dispatch, outside any recording. */
 bool stream_launch(stream_device *self, const gpu_dispatch *dispatch, ingot_error *error);
 

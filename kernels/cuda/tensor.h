@@ -4,8 +4,8 @@
  * a[1] = the same of g + 8, and a[2], a[3] = those 8 columns on. Sums 4j to 4j + 3 are
  * (g; 8j + 2t, 8j + 2t + 1) and the same of g + 8.
  *
- * A panel starts at a multiple of 1024 bytes. Its rows are 64 halves, in eight units of 16 bytes
- * whose order depends on the row, so that no two rows of a load share a bank. */
+ * For group_product, a panel starts at a multiple of 1024 bytes. Its rows are 64 halves, in eight
+ * units of 16 bytes whose order depends on the row, so that no two rows of a load share a bank. */
 #ifndef INGOT_KERNELS_CUDA_TENSOR_H
 #define INGOT_KERNELS_CUDA_TENSOR_H
 

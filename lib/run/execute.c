@@ -85,10 +85,12 @@ static bool run_segment(ingot_session *session, segment *run, ingot_error *error
     void *plan = plan_for(session, run, step->token_count, step->output_count, error);
     if (!plan) return false;
     if (run->escapes) {
-        /* Generation follows a prompt, and its step can be recorded while a GPU works on that. */
-        const bool plans_ahead = space->device->info.is_gpu && step->output_count == 1;
-        return driver->run(space->device, plan, error) &&
-               (!plans_ahead || plan_for(session, run, 1, 1, error));
+        if (!driver->run(space->device, plan, error)) return false;
+        /* Generation follows a prompt, and its step can be recorded while a GPU works on that. Any
+         * failure is left for that step to meet. */
+        if (space->device->info.is_gpu && step->output_count == 1)
+            plan_for(session, run, 1, 1, &(ingot_error){0});
+        return true;
     }
 
     const double start = clock_seconds();
