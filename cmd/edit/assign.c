@@ -124,7 +124,8 @@ static bool take_standard_kind(const char *key, ingot_gguf_value *value) {
     } standard[] = {{"general.@(tags|languages|datasets)", "string[]"},
                     {"general.sampling.@(top_k|penalty_last_n|mirostat)", "i32"},
                     {"general.sampling.sequence", "string"},
-                    {"general.sampling.*", "f32"},
+                    {"general.sampling.@(temp|top_p|min_p|xtc_*|penalty_repeat|mirostat_*)", "f32"},
+                    {"general.sampling.*", NULL},
                     {"general.@(alignment|file_type|quantization_version|*.count)", NULL},
                     {"general.*", "string"},
                     {"*.rope.@(freq_base*|scale|scale_linear|scaling.*factor)", "f32"},
@@ -135,6 +136,16 @@ static bool take_standard_kind(const char *key, ingot_gguf_value *value) {
         return standard[i].kind && parse_kind(standard[i].kind, value);
     }
     return false;
+}
+
+/* A new standard list may be given as its one item. */
+static bool is_lone_item(const char *key, ingot_text text) {
+    json_t *parsed = json_loadb(text.data, text.size, JSON_ALLOW_NUL, NULL);
+    const bool is_list = json_is_array(parsed);
+    json_decref(parsed);
+    if (!is_list && text_starts_with(text, "["))
+        cli_warn("%s: not a JSON array, so it is set as one item", key);
+    return !is_list;
 }
 
 /* llama.cpp's --override-kv puts the kind before the value, as in KEY=int:1. */
@@ -180,9 +191,7 @@ void assign_key(ingot_gguf_writer *writer, const ingot_gguf *input, const char *
     ingot_bytes contents = from_file ? cli_read_text(equals + 1) : (ingot_bytes){0}, data = {0};
     const ingot_text text =
         from_file ? text_without_mark(text_of_bytes(contents)) : ingot_text_of(equals + 1);
-    /* A standard list may be given as its one item. */
-    const bool is_lone_item = !colon && !older && text.data[strspn(text.data, " \t\r\n")] != '[';
-    if (value.is_array && !is_lone_item) {
+    if (value.is_array && (colon || older || !is_lone_item(key, text))) {
         append_array(&data, &value, text);
     } else {
         append_element(&data, &value, text);

@@ -21,15 +21,16 @@ static operand decoder(builder *b, bool rope_halves, bool norm_heads, int window
     return x;
 }
 
-static int window_of_every_layer(builder *b) {
+/* 0 for a window that covers the whole trained context. */
+static int effective_window(builder *b) {
     const int window = key_int_or(b, "attention.sliding_window", 0);
     return window < key_int(b, "context_length") ? window : 0;
 }
 
-operand family_llama(builder *b) { return decoder(b, false, false, window_of_every_layer(b)); }
+operand family_llama(builder *b) { return decoder(b, false, false, effective_window(b)); }
 
 operand family_qwen2(builder *b) { return decoder(b, true, false, 0); }
 
 operand family_qwen3(builder *b) { return decoder(b, true, true, 0); }
 
-operand family_phi3(builder *b) { return decoder(b, true, false, window_of_every_layer(b)); }
+operand family_phi3(builder *b) { return decoder(b, true, false, effective_window(b)); }

@@ -94,6 +94,12 @@ key() { ingot-inspect out.gguf --get "$1"; }
     refused 'PyTorch checkpoint'
 }
 
+@test "a null setting takes its family's default" {
+    jq 'del(.rope_parameters) | .rope_theta = null' "$BATS_FILE_TMPDIR/model/config.json" >model/config.json
+    ingot-convert model out.gguf
+    [ "$(key llama.rope.freq_base)" = 1000000 ]
+}
+
 @test "no input is overwritten" {
     for name in model.safetensors config.json tokenizer.json; do
         run -1 ingot-convert model "./model/$name"

@@ -59,6 +59,15 @@ weights() { ingot-inspect "$1" --hash --json | grep -o '"hashes".*'; }
     done
 }
 
+@test "other sampling keys keep their value's kind, and a tag may start with a bracket" {
+    run -0 ingot-edit "$TOY" out.gguf --set general.sampling.seed=123456789 \
+        --set general.sampling.do_sample=true --set 'general.tags=[WIP] x'
+    [[ $output = *'general.tags: not a JSON array, so it is set as one item' ]]
+    [ "$(ingot-inspect out.gguf --get general.sampling.seed)" = 123456789 ]
+    [ "$(ingot-inspect out.gguf --get general.sampling.do_sample --json)" = true ]
+    [ "$(ingot-inspect out.gguf --get general.tags)" = '["[WIP] x"]' ]
+}
+
 @test "what --get prints, --set-file reads back" {
     printf '{{ messages[0].content }}\r\n\t"é"\n' >template
     { printf '\357\273\277' && cat template; } | gzip >saved.gz

@@ -22,21 +22,28 @@ static const tensor_rule rules[] = {
     {0},
 };
 
-static void describe_llama(converter *c) {
+static void describe(converter *c, double rope_base) {
     convert_describe_decoder(c, "silu");
-    convert_describe_rope(c, convert_head_width(c), 1e4);
+    convert_describe_rope(c, convert_head_width(c), rope_base);
 }
 
-/* Only these classes have a window: transformers ignores one in a Llama's config. */
-static void describe_mistral(converter *c) {
-    describe_llama(c);
+static void describe_window(converter *c) {
     if (convert_count(c, "sliding_window", 0) < convert_size(c, "max_position_embeddings")) {
         convert_describe_windows(c, 0);
     }
 }
 
+/* transformers ignores a window in a Llama's config. */
+static void describe_llama(converter *c) { describe(c, 1e4); }
+
+static void describe_mistral(converter *c) {
+    describe(c, 1e4);
+    describe_window(c);
+}
+
 static void describe_mixtral(converter *c) {
-    describe_mistral(c);
+    describe(c, 1e6);
+    describe_window(c);
     convert_describe_experts(c, NULL);
 }
 
@@ -61,7 +68,7 @@ const family convert_mistral = {
 const family convert_mixtral = {
     .name = "llama",
     .classes = "MixtralForCausalLM",
-    .defaults = (const config_default[]){{"rms_norm_eps", 1e-5}, {"rope_theta", 1e6}, {0}},
+    .defaults = (const config_default[]){{"rms_norm_eps", 1e-5}, {0}},
     .ffn_module = "block_sparse_moe",
     .tables = {rules, convert_expert_rules, convert_decoder_rules},
     .describe = describe_mixtral,
