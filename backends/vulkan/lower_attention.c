@@ -19,44 +19,11 @@ static bool goes_by_token(const gpu_lowering *lowering, const op *node) {
            is_aligned(lowering, node->attend.q);
 }
 
-static bool is_read_from(const program *work, const op *first, int value) {
-    for (const op *node = first; node < work->ops + work->op_count; node++) {
-        const operand *inputs[OP_MAX_INPUTS];
-        for (int n = op_inputs(node, inputs); n--;) {
-            if (inputs[n]->value == value) return true;
-        }
-    }
-    return work->escapes[value];
-}
-
-/* The inputs of ROPE_STORE are dead by the time of ATTEND, whose result may be in their buffer. It
- * is harmless only where each head's result lands on that head's own query. */
-static bool spares_inputs(const gpu_lowering *lowering, const rope_store_op *store, operand out) {
-    const value_binding *values = lowering->work->values;
-    const device_buffer *target = values[out.value].buffer;
-    if (values[store->q.value].buffer == target &&
-        (store->q.offset ||
-         head_stride_of(store->q, store->head_width) != (uint)store->head_width)) {
-        return false;
-    }
-    return (values[store->k.value].buffer != target || store->k.offset >= out.width) &&
-           (values[store->v.value].buffer != target || store->v.offset >= out.width);
-}
-
 bool vulkan_attends_with(const gpu_lowering *lowering, const op *node) {
-    const program *work = lowering->work;
-    const op *next = node + 1;
-    if (work->max_tokens != 1 || node->kind != OP_ROPE_STORE ||
-        next == work->ops + work->op_count || next->kind != OP_ATTEND) {
-        return false;
-    }
     const rope_store_op *store = &node->rope_store;
-    return next->attend.cache == store->cache && next->attend.q.value == node->out.value &&
-           next->attend.heads == store->heads && next->attend.gate.value != node->out.value &&
-           store->k.value && !store->prefix_width && is_aligned(lowering, store->q) &&
-           is_aligned(lowering, store->k) && is_aligned(lowering, store->v) &&
-           goes_by_token(lowering, next) && spares_inputs(lowering, store, next->out) &&
-           !is_read_from(work, next + 1, node->out.value);
+    return lowering->work->max_tokens == 1 && gpu_attention_can_store(lowering, node) &&
+           is_aligned(lowering, store->q) && is_aligned(lowering, store->k) &&
+           is_aligned(lowering, store->v) && goes_by_token(lowering, node + 1);
 }
 
 static uint extras_of(const attend_arguments *a) {
