@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "cpu/matrix.h"
 #include "ref/host.h"
@@ -96,12 +96,6 @@ static void read_piece(void *context, size_t piece, int thread) {
                          job->ahead);
 }
 
-static double seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
 static bool measure_bandwidth(device *self, double *bytes_per_second, ingot_error *error) {
     const cpu_device *cpu = (cpu_device *)self;
     device_buffer *buffer = cpu_allocate(self, PROBE_BYTES, error);
@@ -113,9 +107,9 @@ static bool measure_bandwidth(device *self, double *bytes_per_second, ingot_erro
         /* Processors differ in what suits them, so the limit is the best of several ways. */
         job.streams = (const int[]){1, 4, 8}[round / 3];
         job.ahead = (const int[]){0, 1024, 4096}[round % 3] / job.streams;
-        const double start = seconds();
+        const double start = clock_seconds();
         threads_for_each(cpu->pool, PROBE_BYTES / PROBE_PIECE, read_piece, &job);
-        *bytes_per_second = fmax(*bytes_per_second, PROBE_BYTES / (seconds() - start));
+        *bytes_per_second = fmax(*bytes_per_second, PROBE_BYTES / (clock_seconds() - start));
     }
     host_release(self, buffer);
     return true;

@@ -110,7 +110,8 @@ static const weight *find_tied(const program *work) {
     const weight *table = NULL;
     for (const op *node = work->ops; node < work->ops + work->op_count; node++) {
         if (node->kind == OP_EMBED && !table) table = node->embed.table;
-        if (node->kind == OP_MATMUL && table && node->matmul.parts[0].matrix->data == table->data)
+        if (node->kind == OP_MATMUL && node->matmul.fine_input && table &&
+            node->matmul.parts[0].matrix->data == table->data)
             return node->matmul.parts[0].matrix;
     }
     return NULL;

@@ -6,12 +6,13 @@
 
 enum { PICK_PIECE = 4096, PICK_RUN = 128 }; /* logits */
 
-/* Reading a tied table from its packed copy keeps the file's pages out of memory. */
+/* Reading a tied table from its packed copy keeps the file's pages out of memory. That copy is
+ * exact, since it is the output matrix. */
 static void read_embedding(const cpu_worker *worker, const weight *table, int id, float *out) {
     const cpu_kernels *kernels = worker->kernels;
     const cpu_matrix *copy =
         worker->tied && worker->tied->data == table->data ? worker->tied->resident : NULL;
-    if (copy && copy->state == MATRIX_PACKED && copy->format.coding != CODE_SHORT)
+    if (copy && copy->state == MATRIX_PACKED)
         place_read_row(kernels, &copy->format,
                        matrix_panel(kernels, copy, 0, id / kernels->panel_rows, NULL),
                        table->columns, id % kernels->panel_rows, out);

@@ -12,7 +12,7 @@ enum {
     ROUNDING_SLACK = 512,
     SHARE_STEP = 64,
     /* Bounds on 16-bit integers that keep their sums of products within 32 bits. */
-    SHORT_NORM = 46000, /* the Euclidean length of a query or a key */
+    SHORT_NORM = 46000, /* the Euclidean length of a query, a key, or a group of CODE_SHORT */
     SHORT_PEAK = 32760, /* their largest magnitude, and the length of SHARE_STEP shares */
     VALUE_PEAK = 8150,
     MARKED_PAIRS = 16 /* of a key, whose lowest bits spell the scales of the key and its value */
@@ -128,7 +128,8 @@ typedef struct {
     /* out[c][r] = in[r][c] for 32-bit words. Strides are in bytes. */
     void (*transpose)(const void *in, size_t in_stride, int rows, int columns, void *out,
                       size_t out_stride);
-    /* Each writes one chunk from `panel_rows` rows. Rows of halves are read in whole blocks. */
+    /* Each writes one chunk from `panel_rows` rows. Rows of halves are read in whole SHORT_GROUPs.
+     */
     void (*pack_blocks)(const panel_format *format, const unpacked_row *rows, int columns,
                         uint8_t *chunk);
     void (*pack_halves)(const panel_format *format, const uint8_t *rows, size_t row_bytes,

@@ -109,7 +109,7 @@ static panel_format float_format(const cpu_kernels *kernels, ingot_type type, bo
     return (panel_format){.coding = CODE_SHORT,
                           .floats = narrow,
                           .bits = 16,
-                          .group = CHUNK_COLUMNS,
+                          .group = SHORT_GROUP,
                           .input_limit = kernels->pairs_products ? SHORT_PEAK / 2 : SHORT_PEAK};
 }
 
@@ -182,7 +182,7 @@ static void pack_block_panel(const cpu_kernels *kernels, const panel_format *for
     }
 }
 
-/* A chunk that cannot be read in place: one of F8, of too few rows, or that ends within a block. */
+/* A chunk that cannot be read in place: one of F8, of too few rows, or that ends within a group. */
 static void copy_halves(const pack_source *source, int first, int columns,
                         uint16_t (*rows)[CHUNK_COLUMNS]) {
     memset(rows, 0, MAX_PANEL_ROWS * sizeof *rows);
@@ -196,7 +196,7 @@ static void copy_halves(const pack_source *source, int first, int columns,
 
 static void pack_float_chunk(const cpu_kernels *kernels, const panel_format *format,
                              const pack_source *source, int first, int columns, uint8_t *chunk) {
-    const bool is_whole = source->rows == kernels->panel_rows && columns % BLOCK_COLUMNS == 0;
+    const bool is_whole = source->rows == kernels->panel_rows && columns % SHORT_GROUP == 0;
     if (!is_whole) memset(chunk, 0, chunk_bytes(format, columns) * kernels->panel_rows);
     if (source->type == INGOT_F32) {
         kernels->transpose(source->data + sizeof(float) * first, source->row_bytes, source->rows,

@@ -4,8 +4,8 @@
  * needs no horizontal sums. A panel is a run of chunks of 256 columns, the last perhaps shorter.
  *
  * A chunk of floats holds its columns in order, each with the panel's rows side by side.
- * A chunk of shorts holds a BF16 scale for each row, and then pairs of 16-bit integers in the same
- * way. Both have room for a multiple of 32 columns, which shorts fill with zeros.
+ * A chunk of shorts holds four BF16 scales for each row, and then pairs of 16-bit integers in the
+ * same way. Both have room for a multiple of 64 columns, which shorts fill with zeros.
  * A chunk of a block type holds, again with rows side by side in each item:
  *
  *   units, one for every `unit_span` columns; as many units for the minimums, if it has them
@@ -33,6 +33,8 @@ enum {
     CHUNK_COLUMNS = 256,
     BLOCK_COLUMNS = 32,
     BLOCK_WORDS = BLOCK_COLUMNS / 4,
+    SHORT_GROUP = 64, /* columns of CODE_SHORT that share a scale */
+    SHORT_GROUPS = CHUNK_COLUMNS / SHORT_GROUP,
     MAX_GROUPS = CHUNK_COLUMNS / 16,
     FLOAT_STRIDE = CHUNK_COLUMNS + 16 /* of rows of float input, which must not share cache sets */
 };
@@ -95,14 +97,14 @@ typedef struct {
 /* The bytes that one row has in a chunk of `columns`, before its codes and in all. */
 static inline size_t chunk_head_bytes(const panel_format *format, int columns) {
     if (format->coding == CODE_FLOAT) return 0;
-    if (format->coding == CODE_SHORT) return float_kind_bytes(FLOAT_BRAIN);
+    if (format->coding == CODE_SHORT) return SHORT_GROUPS * float_kind_bytes(FLOAT_BRAIN);
     size_t units = (size_t)(columns / format->unit_span) * float_kind_bytes(format->floats);
     size_t fields = (size_t)(CHUNK_COLUMNS / format->group * format->field_bits / 8);
     return (units + fields) << format->has_mins;
 }
 
 static inline size_t chunk_bytes(const panel_format *format, int columns) {
-    const int padded = ROUND_UP(columns, BLOCK_COLUMNS);
+    const int padded = format->coding > CODE_SHORT ? columns : ROUND_UP(columns, SHORT_GROUP);
     return chunk_head_bytes(format, columns) + (size_t)(padded * format->bits / 8);
 }
 
@@ -133,15 +135,14 @@ typedef struct {
 /* A row's chunk of input for CODE_SHORT. */
 typedef struct {
     int16_t values[CHUNK_COLUMNS];
-    float scale;
-    int32_t paired_start; /* see common/paired.h */
-    int32_t unused[2];
+    float scales[SHORT_GROUPS];
+    int32_t paired_starts[SHORT_GROUPS]; /* see common/paired.h */
 } short_input;
 
-/* `group` is 0 for floats, and a whole chunk for shorts. */
+/* `group` is 0 for floats. */
 static inline size_t input_chunk_bytes(int group) {
     if (!group) return FLOAT_STRIDE * sizeof(float);
-    if (group == CHUNK_COLUMNS) return sizeof(short_input);
+    if (group == SHORT_GROUP) return sizeof(short_input);
     return CHUNK_COLUMNS + (size_t)(CHUNK_COLUMNS / group) * sizeof(input_term);
 }
 

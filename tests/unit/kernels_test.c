@@ -114,11 +114,11 @@ static void round_row(int row) {
     }
 }
 
-/* The most that rounding a chunk of `x` to shorts may move one of its numbers. */
+/* The most that rounding a group of `x` to shorts may move one of its numbers. */
 static double short_error(const float *x, int column) {
-    const int first = column - column % CHUNK_COLUMNS;
+    const int first = column - column % SHORT_GROUP;
     double peak = 0, squares = 1e-30;
-    for (int i = first; i < MIN_OF(job.columns, first + CHUNK_COLUMNS); i++)
+    for (int i = first; i < MIN_OF(job.columns, first + SHORT_GROUP); i++)
         peak = fmax(peak, fabsf(x[i])), squares += (double)x[i] * x[i];
     return 0.51 * fmax(peak / job.format.input_limit, sqrt(squares) / SHORT_NORM);
 }
@@ -127,11 +127,12 @@ static void round_row_to_shorts(int row) {
     float *x = job.x[row];
     job.scales[row] =
         kernels->round_input(&job.format, x, job.columns, NULL, input_at(row, 0), input_stride());
-    for (int first = 0; first < job.columns; first += CHUNK_COLUMNS) {
+    for (int first = 0; first < job.columns; first += SHORT_GROUP) {
         const short_input *chunk = (const short_input *)input_at(row, first);
         const double error = short_error(x, first);
-        for (int i = first; i < MIN_OF(job.columns, first + CHUNK_COLUMNS); i++) {
-            const double rounded = (double)chunk->values[i - first] * chunk->scale;
+        for (int i = first; i < MIN_OF(job.columns, first + SHORT_GROUP); i++) {
+            const double rounded = (double)chunk->values[i % CHUNK_COLUMNS] *
+                                   chunk->scales[i / SHORT_GROUP % SHORT_GROUPS];
             expect_near(rounded, x[i], error, "rounding");
             x[i] = (float)rounded;
         }
@@ -145,7 +146,7 @@ static void read_short_weights(void) {
     short_input input[MOST_COLUMNS / CHUNK_COLUMNS] = {0};
     for (int i = 0; i < job.columns; i++) {
         short_input *chunk = &input[i / CHUNK_COLUMNS];
-        chunk->scale = chunk->values[i % CHUNK_COLUMNS] = 1;
+        chunk->scales[i / SHORT_GROUP % SHORT_GROUPS] = chunk->values[i % CHUNK_COLUMNS] = 1;
         kernels->multiply(&(panel_product){&job.format, job.panel, job.columns, (uint8_t *)input,
                                            sizeof *input, 1, job.sums, NULL});
         chunk->values[i % CHUNK_COLUMNS] = 0;
@@ -246,6 +247,14 @@ static void check_extreme_shorts(void) {
         multiply(0, job.rows, job.sums);
         expect_near(job.sums[0], 9 * count, 9 * count * 4e-4, "the largest sum");
         expect(isnan(job.sums[kernels->panel_rows]), "NaN from input that is not finite");
+    }
+    for (int i = 0; job.format.coding == CODE_SHORT && i < 2; i++) {
+        job.weights[0][SHORT_GROUP + i] = i ? NAN : INFINITY;
+        kernels->to_halves(job.weights[0], job.file, CHUNK_COLUMNS);
+        job.weights[0][SHORT_GROUP + i] = 0;
+        pack_weights();
+        multiply(0, 1, job.sums);
+        expect(isnan(job.sums[0]), "NaN from a weight that is not finite");
     }
 }
 

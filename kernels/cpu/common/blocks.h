@@ -175,10 +175,10 @@ EXPANDED_KERNEL(16, 7)
 EXPANDED_KERNEL(32, 4)
 EXPANDED_KERNEL(32, 5)
 EXPANDED_KERNEL(32, 8)
-EXPANDED_KERNEL(CHUNK_COLUMNS, 16)
+EXPANDED_KERNEL(SHORT_GROUP, 16)
 
 INLINE expanded_kernel *expanded_kernel_for(coding_traits coding) {
-    if (is_short(coding)) return expanded_CHUNK_COLUMNS_16;
+    if (is_short(coding)) return expanded_SHORT_GROUP_16;
 #ifdef HAS_DOT
     coding.level_bits = is_paired(coding) ? 4 : 8;
 #endif
@@ -243,7 +243,7 @@ INLINE void multiply_coding(coding_traits coding, const panel_product *product) 
     }
 CODINGS(CODING_KERNEL)
 #ifdef HAS_SHORT_DOT
-CODING_KERNEL(CODE_SHORT, 16, CHUNK_COLUMNS, 16)
+CODING_KERNEL(CODE_SHORT, 16, SHORT_GROUP, 16)
 #else
 #define multiply_CODE_SHORT NULL
 #endif

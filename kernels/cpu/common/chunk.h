@@ -146,10 +146,11 @@ INLINE const uint8_t *read_units(const panel_format *format, int columns, const 
 
 static inline void open_shorts(const uint8_t *head, int columns, open_chunk *chunk) {
     const size_t unit_bytes = float_kind_bytes(FLOAT_BRAIN) * LANES;
-    EACH_CELL(1) chunk->scales[0][v] = load_kind(FLOAT_BRAIN, head + v * unit_bytes);
-    chunk->blocks = DIVIDE_UP(columns, BLOCK_COLUMNS);
-    chunk->codes = head + PANEL_VECTORS * unit_bytes;
-    if (SPLITS_PANELS) fetch_far(head, 4 * LINE_BYTES);
+    EACH_CELL(SHORT_GROUPS)
+    chunk->scales[row][v] = load_kind(FLOAT_BRAIN, head + (row * PANEL_VECTORS + v) * unit_bytes);
+    chunk->blocks = ROUND_UP(columns, SHORT_GROUP) / BLOCK_COLUMNS;
+    chunk->codes = head + SHORT_GROUPS * PANEL_VECTORS * unit_bytes;
+    if (SPLITS_PANELS) fetch_ahead(head, (int)(chunk->codes - head));
 }
 
 /* Decodes the scales and minimums of the chunk at `head`. */

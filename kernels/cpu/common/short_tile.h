@@ -1,4 +1,4 @@
-/* One tile of a product of shorts. A chunk's sum is an exact integer: the weights and the input are
+/* One tile of a product of shorts. A group's sum is an exact integer: the weights and the input are
  * each at most SHORT_NORM long, so it fits 32 bits, however the partial sums wrap. */
 #ifndef INGOT_KERNELS_CPU_SHORT_TILE_H
 #define INGOT_KERNELS_CPU_SHORT_TILE_H
@@ -17,23 +17,25 @@ INLINE words load_pairs(coding_traits coding, const open_chunk *chunk, int run, 
 
 #ifdef HAS_SHORT_DOT
 /* A run is eight words, which pair as those of a block of bytes do. */
-enum { RUN_COLUMNS = 2 * BLOCK_WORDS };
+enum { RUN_COLUMNS = 2 * BLOCK_WORDS, GROUP_RUNS = SHORT_GROUP / RUN_COLUMNS };
 
-INLINE int runs_of(const open_chunk *chunk) {
-    return chunk->blocks * (BLOCK_COLUMNS / RUN_COLUMNS);
+INLINE int groups_of(const open_chunk *chunk) {
+    return chunk->blocks / (SHORT_GROUP / BLOCK_COLUMNS);
 }
 INLINE words add_shorts(words a, words b) { return (words)((shorts)a + (shorts)b); }
 
 INLINE void find_short_surplus(coding_traits coding, open_chunk *chunk) {
-    words surplus[PANEL_VECTORS] = {0};
-    for (int run = 0; run < runs_of(chunk); run++) {
-        EACH_CELL(BLOCK_WORDS) {
-            if (starts_pair(row))
-                surplus[v] = dot_shorts(surplus[v], load_pairs(coding, chunk, run, row, v),
-                                        load_pairs(coding, chunk, run, row + 2, v));
+    for (int g = 0; g < groups_of(chunk); g++) {
+        words surplus[PANEL_VECTORS] = {0};
+        for (int run = g * GROUP_RUNS; run < (g + 1) * GROUP_RUNS; run++) {
+            EACH_CELL(BLOCK_WORDS) {
+                if (starts_pair(row))
+                    surplus[v] = dot_shorts(surplus[v], load_pairs(coding, chunk, run, row, v),
+                                            load_pairs(coding, chunk, run, row + 2, v));
+            }
         }
+        EACH_CELL(1) chunk->surpluses[g][v] = surplus[v];
     }
-    EACH_CELL(1) chunk->surpluses[0][v] = surplus[v];
 }
 
 INLINE void add_run(coding_traits coding, bool pairs_products, int rows, const open_chunk *chunk,
@@ -55,18 +57,18 @@ INLINE void add_run(coding_traits coding, bool pairs_products, int rows, const o
     }
 }
 
-INLINE void short_tile(coding_traits coding, int rows, const open_chunk *chunk,
-                       const short_input *input, float *out) {
+INLINE void add_short_group(coding_traits coding, int rows, const open_chunk *chunk, int g,
+                            const short_input *input, float *out) {
     const bool pairs_products = PAIRS_PRODUCTS && !coding.streams;
     const int tile_bytes = rows * (int)sizeof *input;
     const int input_share = tile_bytes / (CHUNK_COLUMNS / RUN_COLUMNS);
     words sums[SHORT_TILE_ROWS][PANEL_VECTORS];
     EACH_CELL(rows) {
         sums[row][v] = pairs_products
-                           ? splat_word(&input[row].paired_start) - chunk->surpluses[0][v]
+                           ? splat_word(&input[row].paired_starts[g]) - chunk->surpluses[g][v]
                            : (words){0};
     }
-    for (int run = 0; run < runs_of(chunk); run++) {
+    for (int run = g * GROUP_RUNS; run < (g + 1) * GROUP_RUNS; run++) {
         if (coding.streams) fetch_planes(coding, chunk, run);
         UNROLLED for (int at = 0; at < input_share; at += LINE_BYTES) {
             if (rows == SHORT_TILE_ROWS && !coding.streams)
@@ -76,9 +78,14 @@ INLINE void short_tile(coding_traits coding, int rows, const open_chunk *chunk,
     }
     EACH_CELL(rows) {
         float *to = out + row * PANEL_ROWS + v * LANES;
-        const floats sum = to_floats((ints)sums[row][v]) * chunk->scales[0][v];
-        store(to, multiply_add(sum, splat(input[row].scale), load(to)));
+        const floats sum = to_floats((ints)sums[row][v]) * chunk->scales[g][v];
+        store(to, multiply_add(sum, splat(input[row].scales[g]), load(to)));
     }
+}
+
+INLINE void short_tile(coding_traits coding, int rows, const open_chunk *chunk,
+                       const short_input *input, float *out) {
+    for (int g = 0; g < groups_of(chunk); g++) add_short_group(coding, rows, chunk, g, input, out);
 }
 #endif
 

@@ -1,4 +1,4 @@
-/* Rounding for attention in 16-bit integers. See short_kernels in kernels.h. */
+/* Rounding to 16-bit integers, for attention and for CODE_SHORT. See short_kernels in kernels.h. */
 #include "cpu/common/vector.h"
 
 enum { STEP_VECTORS = SHARE_STEP / LANES };
