@@ -9,6 +9,7 @@ typedef struct {
     const char *importance_path;
     cli_sample sample; /* its path is NULL without calibration */
     int chunks;        /* 0 for the default */
+    int invented;      /* chunks for the model to write; -1 for the default */
     uint64_t size;     /* a budget in bytes, or 0 */
     float bits;        /* a budget in bits for each weight, or 0 */
     bool json;
@@ -24,6 +25,7 @@ typedef struct {
     int chunks, chunks_in_text, length;
     int held_out_tokens; /* 0 in a dry run */
     double divergence;
+    int invented; /* chunks */
 } quantize_calibration;
 
 /* Fits the types to any budget and, unless this is a dry run, encodes the matrices. */

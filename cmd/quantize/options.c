@@ -7,7 +7,8 @@
 /* A fitted plan starts from the mix whose type fits the most row widths. */
 #define MIX_TO_FIT "Q8_0"
 
-static quantize_command command = {.sample = {.length = CLI_CHUNK_LENGTH, .fewest = 3}};
+static quantize_command command = {.sample = {.length = CLI_CHUNK_LENGTH, .fewest = 3},
+                                   .invented = -1};
 static cli_list rule_texts;
 static const char *output_type, *embedding_type, *ids_path;
 
@@ -22,6 +23,8 @@ static const cli_option table[] = {
     {"--bpw", "BITS", "the same, in bits for each weight", CLI_FLOAT, &command.bits, 1, 32},
     {"--chunks", "N", "calibrate on the text's first N chunks (default: up to 64)", CLI_INT,
      &command.chunks, 2, 1 << 12},
+    {"--invent", "N", "add N chunks that the model writes (default: a third as many)", CLI_INT,
+     &command.invented, 0, 1 << 12},
     {"-c, --ctx-size", "N", "tokens in a chunk (default: 512)", CLI_INT, &command.sample.length, 2,
      1 << 16},
     {"--parse-special", NULL, "take the text of a control token as that token", CLI_FLAG,
@@ -136,8 +139,8 @@ static void check_calibration_options(void) {
                                                {"--size", "--bpw"},
                                                {"--size", "--pure"},
                                                {"--bpw", "--pure"}};
-    static const char *const dependents[] = {"--size", "--bpw", "--chunks", "-c",
-                                             "--parse-special"};
+    static const char *const dependents[] = {"--size",   "--bpw", "--chunks",
+                                             "--invent", "-c",    "--parse-special"};
     for (size_t i = 0; i < COUNT_OF(conflicts); i++)
         if (cli_was_given(conflicts[i][0]) && cli_was_given(conflicts[i][1]))
             cli_usage_error("%s does not go with %s", conflicts[i][0], conflicts[i][1]);

@@ -46,9 +46,11 @@ static void print_table(const ingot_quantize_plan *plan, quantize_totals sum,
     printf("%s: %" PRIu64 " bytes, %" PRIu64 " weights, %.3f bits per weight\n", mix_name(plan),
            sum.file_bytes, sum.weights, sum.bits_per_weight);
     if (!calibration.held_out_tokens) return;
-    printf("calibrated on %d of %d chunks of %d tokens; KL divergence %.6f on %d held-out tokens\n",
-           calibration.chunks, calibration.chunks_in_text, calibration.length,
-           calibration.divergence, calibration.held_out_tokens);
+    printf(
+        "calibrated on %d of %d chunks of %d tokens and %d invented; "
+        "KL divergence %.6f on %d held-out tokens\n",
+        calibration.chunks, calibration.chunks_in_text, calibration.length, calibration.invented,
+        calibration.divergence, calibration.held_out_tokens);
 }
 
 static json_t *tensor_as_json(const ingot_planned_tensor *tensor, bool has_error) {
@@ -63,9 +65,9 @@ static json_t *tensor_as_json(const ingot_planned_tensor *tensor, bool has_error
 /* NULL where nothing was calibrated. */
 static json_t *calibration_as_json(quantize_calibration calibration) {
     if (!calibration.held_out_tokens) return NULL;
-    return json_pack("{s:i, s:i, s:i, s:f}", "chunks", calibration.chunks, "context",
-                     calibration.length, "held_out_tokens", calibration.held_out_tokens, "kld",
-                     calibration.divergence);
+    return json_pack("{s:i, s:i, s:i, s:i, s:f}", "chunks", calibration.chunks, "invented_chunks",
+                     calibration.invented, "context", calibration.length, "held_out_tokens",
+                     calibration.held_out_tokens, "kld", calibration.divergence);
 }
 
 static void print_json(const ingot_quantize_plan *plan, quantize_totals sum,

@@ -4,6 +4,7 @@
 
 #include "ingot/model.h"
 #include "ingot/quantize.h"
+#include "ingot/tokenizer.h"
 
 /* `count` runs of `length` tokens, end to end. Each is evaluated from an empty cache. */
 typedef struct {
@@ -25,6 +26,12 @@ ingot_importance *ingot_importance_measure(ingot_model *model, ingot_capacity ca
  * takes room too. */
 bool ingot_calibrate_types(ingot_quantize_plan *plan, ingot_chunks chunks, uint64_t size,
                            ingot_error *error);
+
+/* Fills `tokens` with `count` chunks of `length` that the model writes itself, always the same.
+ * Added to a sample, they keep a calibration from neglecting the kinds of text that it lacks. The
+ * tokenizer may be NULL. */
+bool ingot_calibrate_invent(const ingot_quantize_plan *plan, const ingot_tokenizer *tokenizer,
+                            int32_t *tokens, int count, int length, ingot_error *error);
 
 /* Encodes the matrices with error feedback, for ingot_quantize_write. */
 bool ingot_calibrate_weights(ingot_quantize_plan *plan, ingot_chunks chunks, ingot_error *error);

@@ -47,6 +47,18 @@ refuses() {
     holds "$weighed < $plain && $calibrated < 0.8 * $weighed && $fitted < $calibrated"
 }
 
+@test "invented text makes up for a narrow sample, and is the same each time" {
+    yes 'the king' | head -n 200 >narrow
+    options=(-c 72 --chunks 3 --json --calibrate narrow "$TOY")
+    ingot-quantize -t 1 "${options[@]}" alone Q4_0 --invent 0
+    ingot-quantize -t 1 "${options[@]}" helped Q4_0 --invent 17 >report
+    [ "$(field "r['calibration']['invented_chunks']" <report)" = 17 ]
+    grep -qaF -- "--chunks 3 -c 72 --invent 17" helped
+    holds "$(divergence helped) < 0.7 * $(divergence alone)"
+    ingot-quantize -t 1 "${options[@]}" again Q4_0 --invent 17
+    cmp helped again
+}
+
 @test "the divergence printed is ingot-perplexity's on the text held out" {
     ingot-tokenize "$TOY" --ids -f "$TEXT" >ids
     field 'r[:256]' <ids >first
@@ -124,6 +136,7 @@ refuses() {
 
 @test "options that make no sense together are refused" {
     refuses 2 "--size needs --calibrate" ingot-quantize --size 1M "$TOY" out
+    refuses 2 "--invent needs --calibrate" ingot-quantize --invent 1 "$TOY" out Q4_0
     refuses 2 "name no mix" ingot-quantize --calibrate "$TEXT" --bpw 4 "$TOY" out Q4_0
     refuses 2 "does not go with --bpw" ingot-quantize --calibrate "$TEXT" --size 1M --bpw 4 "$TOY" out
     refuses 2 "does not go with --imatrix" ingot-quantize --calibrate "$TEXT" --imatrix x "$TOY" out Q4_0

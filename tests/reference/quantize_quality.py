@@ -143,7 +143,7 @@ def main() -> None:
         "--text", nargs=2, metavar=("FILE", "CHUNKS"), action="append", required=True
     )
     parser.add_argument("--imatrix-chunks", type=int, default=32)
-    parser.add_argument("--calibration-chunks", type=int, default=16)
+    parser.add_argument("--calibration-chunks", type=int, default=9)
     parser.add_argument("--mdoc", action="store_true", help="print rows for the manual")
     parser.add_argument("--in-llama", action="store_true", help="run unexpanded, in llama.cpp")
     parser.add_argument("--threads", type=int, default=1)

@@ -273,6 +273,12 @@ static bool fit_types(ingot_quantize_plan *plan, ingot_bytes *result, ingot_erro
            ingot_bytes_append(result, &size, sizeof size, error);
 }
 
+static bool invent(ingot_quantize_plan *plan, ingot_bytes *result, ingot_error *error) {
+    int32_t tokens[3];
+    return ingot_calibrate_invent(plan, NULL, tokens, 1, COUNT_OF(tokens), error) &&
+           ingot_bytes_append(result, tokens, sizeof tokens, error);
+}
+
 static bool fit_weights(ingot_quantize_plan *plan, ingot_bytes *result, ingot_error *error) {
     return ingot_calibrate_weights(plan, sample, error) &&
            ingot_quantize_write(plan, output, error) && take_output(result, error);
@@ -410,7 +416,7 @@ static void running_families(void **state) {
 static void calibrating(void **state) {
     (void)state;
     fail_on_filled_model(measure_importance, "tests/fuzz/cases/model/gpt2");
-    calibration_step *const steps[] = {fit_types, fit_weights, score};
+    calibration_step *const steps[] = {fit_types, invent, fit_weights, score};
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
         step_to_try = steps[i];
         fail_on_filled_model(calibrate, "tests/fuzz/cases/model/gpt2");

@@ -78,7 +78,7 @@ static void fill_reversed(quant_metric *metric, const quant_covariance *sums) {
     const int width = metric->width;
     const float scarcity = fminf((float)width / (float)(sums->count + 1), 10);
     const float own = 0.01f + 0.05f * scarcity;
-    const float common = 0.6f + 0.6f * scarcity;
+    const float common = 1.0f + 0.6f * scarcity;
     for (int i = 0; i < width; i++) {
         float *row = metric->spread + (size_t)i * width;
         const int column = metric->columns[width - 1 - i];

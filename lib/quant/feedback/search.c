@@ -1,6 +1,8 @@
 /* The candidates are those of the search without feedback, on a finer comb, as none is refitted. */
 #include "quant/feedback/search.h"
 
+#include <string.h>
+
 #include "base/memory.h"
 #include "quant/objective.h"
 
@@ -19,19 +21,19 @@ typedef struct {
     candidate best;
 } search;
 
-/* Target k, moved by the errors before it. Four named vectors stay in registers. */
+/* Target k, moved by the errors before it. They go four to a pass, so those from k on must be 0. */
 INLINED void aim(const search *job, const band_column *errors, int k, band_column *wanted) {
-    const row_vector *target = job->targets[k].quarters;
-    row_vector a = target[0], b = target[1], c = target[2], d = target[3];
-    for (int j = 0; j < k; j++) {
-        const float spread = job->spread[j * job->stride + k];
-        a -= spread * errors[j].quarters[0];
-        b -= spread * errors[j].quarters[1];
-        c -= spread * errors[j].quarters[2];
-        d -= spread * errors[j].quarters[3];
+    FOR_ROWS(row) wanted->rows[row] = job->targets[k].rows[row];
+    for (int j = 0; j < k; j += 4) {
+        const float *spread = job->spread + j * job->stride + k;
+        const float a = spread[0], b = spread[job->stride];
+        const float c = spread[2 * job->stride], d = spread[3 * job->stride];
+        FOR_ROWS(row) {
+            wanted->rows[row] = wanted->rows[row] - a * errors[j].rows[row] -
+                                b * errors[j + 1].rows[row] - c * errors[j + 2].rows[row] -
+                                d * errors[j + 3].rows[row];
+        }
     }
-    wanted->quarters[0] = a, wanted->quarters[1] = b;
-    wanted->quarters[2] = c, wanted->quarters[3] = d;
 }
 
 /* Leaves the decoded weights in job->decoded, and gives what the errors cost. */
@@ -48,6 +50,7 @@ INLINED void round_with_feedback(const search *job, const candidate *scales, boo
         minimum.rows[row] = scales->min_unit[row] * scales->min[row];
         cost->rows[row] = 0;
     }
+    memset(errors, 0, sizeof *errors * format->group_weights);
     for (int k = 0; k < format->group_weights; k++) {
         band_column wanted;
         aim(job, errors, k, &wanted);

@@ -9,12 +9,9 @@ enum { BAND_ROWS = 64 };
 
 #define FOR_ROWS(row) _Pragma("omp simd") for (int row = 0; row < BAND_ROWS; row++) /* NOLINT */
 
-typedef float row_vector __attribute__((vector_size(sizeof(float) * BAND_ROWS / 4)));
-
 /* One column of a band of rows. */
-typedef union {
+typedef struct {
     _Alignas(64) float rows[BAND_ROWS];
-    row_vector quarters[4];
 } band_column;
 
 /* For the group that starts at position `first`: improves on its part of each row's `scales`, by
