@@ -104,8 +104,8 @@ void score_block() {
                         BY_COLUMNS);
             found = coopMatMulAddNV(queries[k], keys, found);
         }
-        coopMatStoreNV(found, scores, wave_query() * SCORE_PITCH + j * MATRIX_SIDE / 4u, SCORE_PITCH,
-                     BY_ROWS);
+        coopMatStoreNV(found, scores, wave_query() * SCORE_PITCH + j * MATRIX_SIDE / 4u,
+                       SCORE_PITCH, BY_ROWS);
     }
 }
 
@@ -158,8 +158,8 @@ void add_block() {
         sums[j] = multiply_elements(sums[j], shrink);
         EACH (k, BLOCK_STEPS) {
             right_matrix values;
-            coopMatLoadNV(values, block, VALUES_AT + k * MATRIX_SIDE * VALUE_PITCH + j * SIDE_CHUNKS,
-                        VALUE_PITCH, BY_ROWS);
+            coopMatLoadNV(values, block, VALUES_AT + k * MATRIX_SIDE * VALUE_PITCH + j *
+                          SIDE_CHUNKS, VALUE_PITCH, BY_ROWS);
             sums[j] = coopMatMulAddNV(weights[k], values, sums[j]);
         }
     }

@@ -36,7 +36,8 @@ calls() { grep -c "^$1 " log; }
 }
 
 @test "the layers would report a missing barrier" {
-    VULKAN_DISCRETE=1 VULKAN_HAZARD=1 run "$BUILD_DIR/tests/ops_test" 'map silu width=300000 steps=8'
+    VULKAN_DISCRETE=1 VULKAN_HAZARD=1 \
+        run "$BUILD_DIR/tests/ops_test" 'map silu width=300000 steps=8'
     [[ $output = *SYNC-HAZARD-WRITE-AFTER-WRITE* ]]
 }
 
