@@ -80,19 +80,16 @@ static void print_table(const ingot_importance *importance, ingot_chunks chunks)
            chunks.count, chunks.length);
 }
 
-static void append(json_t *array, json_t *item) {
-    if (json_array_append_new(array, item) != 0) cli_die("out of memory");
-}
-
 static void print_json(const ingot_importance *importance, ingot_chunks chunks) {
     json_t *tensors = json_array();
     for (size_t i = 0; i < ingot_importance_count(importance); i++) {
         const ingot_importance_entry entry = ingot_importance_at(importance, i);
         json_t *counts = json_array();
         for (size_t matrix = 0; matrix < entry.matrix_count; matrix++)
-            append(counts, json_integer((json_int_t)entry.counts[matrix]));
-        append(tensors, json_pack("{s:o, s:o}", "name", cli_json_text(ingot_text_of(entry.name)),
-                                  "counts", counts));
+            cli_json_add(counts, json_integer((json_int_t)entry.counts[matrix]));
+        cli_json_add(tensors,
+                     json_pack("{s:o, s:o}", "name", cli_json_text(ingot_text_of(entry.name)),
+                               "counts", counts));
     }
     cli_print_json(json_pack("{s:i, s:i, s:o}", "chunks", chunks.count, "context", chunks.length,
                              "tensors", tensors));

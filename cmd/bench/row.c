@@ -12,25 +12,17 @@
 /* A standard deviation above this share of the mean marks a result as noisy. */
 static const double NOISE_LIMIT = 0.05;
 
-static void set(json_t *row, const char *field, json_t *value) {
-    if (json_object_set_new(row, field, value)) cli_die("out of memory");
-}
-
 static void set_text(json_t *row, const char *field, const char *text) {
-    set(row, field, cli_json_text(ingot_text_of(text)));
+    cli_json_put(row, field, cli_json_text(ingot_text_of(text)));
 }
 
 static void set_integer(json_t *row, const char *field, double value) {
-    set(row, field, json_integer(llround(value)));
+    cli_json_put(row, field, json_integer(llround(value)));
 }
 
 /* NAN stands for "does not apply". */
 static void set_real(json_t *row, const char *field, double value) {
-    set(row, field, isfinite(value) ? json_real(value) : json_null());
-}
-
-static void append(json_t *array, json_t *value) {
-    if (json_array_append_new(array, value)) cli_die("out of memory");
+    cli_json_put(row, field, cli_json_number(value));
 }
 
 static void set_cache_type(json_t *row, const char *field, ingot_type type) {
@@ -75,7 +67,7 @@ static void set_setting(json_t *row, const runner *self) {
     set_cache_type(row, "type_k", options->capacity.key_type);
     set_cache_type(row, "type_v", options->capacity.value_type);
     set_integer(row, "n_gpu_layers", options->gpu_layers);
-    set(row, "cpu_moe", json_boolean(options->cpu_experts));
+    cli_json_put(row, "cpu_moe", json_boolean(options->cpu_experts));
     set_text(row, "split_mode", options->single_gpu ? "none" : "layer");
     set_integer(row, "main_gpu", options->main_gpu);
     set_text(row, "tensor_split", shares);
@@ -107,8 +99,8 @@ static void set_speed(json_t *row, const runner *self) {
         statistic_add(&time, self->seconds[i] * 1e9);
         statistic_add(&rate, tokens / self->seconds[i]);
         statistic_add(&first_token, self->first_token_seconds[i] * 1e3);
-        append(times, json_integer(llround(self->seconds[i] * 1e9)));
-        append(rates, json_real(tokens / self->seconds[i]));
+        cli_json_add(times, json_integer(llround(self->seconds[i] * 1e9)));
+        cli_json_add(rates, json_real(tokens / self->seconds[i]));
     }
     /* One step reads the weights once, however many sequences it serves. */
     double weights = (double)ingot_model_describe(self->model)->bytes_per_token;
@@ -117,15 +109,15 @@ static void set_speed(json_t *row, const runner *self) {
     set_integer(row, "stddev_ns", statistic_deviation(&time));
     set_real(row, "avg_ts", rate.mean);
     set_real(row, "stddev_ts", statistic_deviation(&rate));
-    set(row, "noisy", json_boolean(statistic_deviation(&rate) > NOISE_LIMIT * rate.mean));
+    cli_json_put(row, "noisy", json_boolean(statistic_deviation(&rate) > NOISE_LIMIT * rate.mean));
     set_real(row, "load_ms", self->load_seconds * 1e3);
     set_real(row, "first_token_ms", first_token.mean);
     set_integer(row, "peak_memory", (double)self->memory.peak);
     set_real(row, "bytes_per_second", streamed);
     set_real(row, "bandwidth", test->prompt ? NAN : self->bandwidth);
     set_real(row, "bandwidth_share", streamed / self->bandwidth);
-    set(row, "samples_ns", times);
-    set(row, "samples_ts", rates);
+    cli_json_put(row, "samples_ns", times);
+    cli_json_put(row, "samples_ts", rates);
 }
 
 /* Student's t for a two-sided 95% interval. The formula is within 1% past the table. */
@@ -145,19 +137,20 @@ static void set_comparison(json_t *row, const runner *self, const runner *baseli
     set_real(row, "speedup", baseline ? exp(change.mean) : NAN);
     set_real(row, "speedup_low", exp(change.mean - margin));
     set_real(row, "speedup_high", exp(change.mean + margin));
-    set(row, "differs", isnan(margin) ? json_null() : json_boolean(fabs(change.mean) > margin));
+    cli_json_put(row, "differs",
+                 isnan(margin) ? json_null() : json_boolean(fabs(change.mean) > margin));
 }
 
 static void set_profile(json_t *row, const runner *self) {
     json_t *ops = json_array();
     for (int index = 0; index < ingot_model_op_count(self->model); index++) {
         ingot_op_info op = ingot_model_op(self->model, index);
-        append(ops, json_pack("{sssosssisIsf}", "kind", op.kind, "weight",
-                              cli_json_text(ingot_text_of(op.weight)), "device", op.device, "layer",
-                              op.layer, "weight_bytes", (json_int_t)op.weight_bytes, "seconds",
-                              self->op_seconds[index]));
+        cli_json_add(ops, json_pack("{sssosssisIsf}", "kind", op.kind, "weight",
+                                    cli_json_text(ingot_text_of(op.weight)), "device", op.device,
+                                    "layer", op.layer, "weight_bytes", (json_int_t)op.weight_bytes,
+                                    "seconds", self->op_seconds[index]));
     }
-    set(row, "profile", ops);
+    cli_json_put(row, "profile", ops);
 }
 
 json_t *row_create(const runner *self, const runner *baseline) {

@@ -74,9 +74,7 @@ static void print_json(const ingot_quantize_plan *plan, quantize_totals sum,
                        quantize_calibration calibration) {
     json_t *tensors = json_array();
     for (size_t i = 0; i < plan->count; i++)
-        if (json_array_append_new(tensors,
-                                  tensor_as_json(&plan->tensors[i], !plan->options.dry_run)) != 0)
-            cli_die("out of memory");
+        cli_json_add(tensors, tensor_as_json(&plan->tensors[i], !plan->options.dry_run));
     cli_print_json(json_pack("{s:s, s:I, s:I, s:f, s:o*, s:o}", "mix", mix_name(plan), "bytes",
                              (json_int_t)sum.file_bytes, "weights", (json_int_t)sum.weights,
                              "bits_per_weight", sum.bits_per_weight, "calibration",

@@ -20,7 +20,7 @@ load common
     [ "$(tail -n 1 listing)" = "Total number of tokens: $count" ]
     command -v script >/dev/null || skip "no script command"
     ingot-tokenize "$TOY" --ids <text >ids
-    TOY=$TOY script -qec 'ingot-tokenize "$TOY" --decode -f ids' /dev/null | grep -qF '\x1b[31m'
+    script -qec "ingot-tokenize ${TOY@Q} --decode -f ids" /dev/null | grep -qF '\x1b[31m'
 }
 
 @test "wrong ids and wrong usage are refused" {
