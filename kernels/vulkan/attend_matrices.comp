@@ -158,8 +158,9 @@ void add_block() {
         sums[j] = multiply_elements(sums[j], shrink);
         EACH (k, BLOCK_STEPS) {
             right_matrix values;
-            coopMatLoadNV(values, block, VALUES_AT + k * MATRIX_SIDE * VALUE_PITCH + j *
-                          SIDE_CHUNKS, VALUE_PITCH, BY_ROWS);
+            coopMatLoadNV(values, block,
+                          VALUES_AT + k * MATRIX_SIDE * VALUE_PITCH + j * SIDE_CHUNKS, VALUE_PITCH,
+                          BY_ROWS);
             sums[j] = coopMatMulAddNV(weights[k], values, sums[j]);
         }
     }
