@@ -149,6 +149,7 @@ INLINE void fetch_next(const chunk_product *job, size_t at) {
 INLINE void expanded_tiles(int group, int level_bits, chunk_product *job) {
     const coding_traits coding = {
         .bits = MAX_OF(8, level_bits), .group = group, .level_bits = level_bits};
+    // NOLINTNEXTLINE(bugprone-branch-clone): the two are equal in some sets
     const int tile = is_short(coding) ? SHORT_TILE_ROWS : BLOCK_TILE_ROWS;
     const size_t share = job->next_bytes / DIVIDE_UP(job->rows, tile);
     size_t fetched = 0, due = 0;
