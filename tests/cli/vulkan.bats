@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # The Vulkan driver on lavapipe, through the loader of tests/vulkan/faulty_loader.c.
-# tests/vulkan/check runs every case of every op, and the families.
+# tests/vulkan/check runs every case of every op, and the architectures.
 
 load common
 load ../vulkan/lavapipe
