@@ -59,6 +59,14 @@ refuses() {
     cmp helped again
 }
 
+@test "a tied embedding is not moved to make up for the other matrices" {
+    options=(--json --pure --token-embedding-type q8_0 "$TOY" out Q2_K)
+    error="[t['error'] for t in r['tensors'] if t['name'] == 'token_embd.weight'][0]"
+    plain=$(ingot-quantize "${options[@]}" | field "$error")
+    calibrated=$(ingot-quantize "${SAMPLE[@]}" --calibrate "$TEXT" "${options[@]}" | field "$error")
+    holds "$calibrated < 1.5 * $plain"
+}
+
 @test "the divergence printed is ingot-perplexity's on the text held out" {
     ingot-tokenize "$TOY" --ids -f "$TEXT" >ids
     field 'r[:256]' <ids >first

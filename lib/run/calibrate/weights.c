@@ -50,7 +50,8 @@ static bool encode_site(const calibration *job, const site *place) {
             quant_matrix matrix =
                 tensor_matrix(place->tensors[i], stacked, place->tensors[i]->encoded);
             matrix.metric = &metric;
-            matrix.drift = place->drift;
+            /* Moving an embedding to suit its outputs would change every layer's inputs. */
+            matrix.drift = place->tensors[i]->is_embedding ? DRIFT_NONE : place->drift;
             double loss = 0;
             ok = quant_encode_with_feedback(&matrix, job->pool, &loss, job->error);
         }
