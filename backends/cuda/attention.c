@@ -147,13 +147,16 @@ bool cuda_lower_attend(gpu_lowering *lowering) {
     if (!shape) return false;
     flash_arguments a = describe(lowering, shape);
     const bool is_small = lowering->work->max_tokens <= SMALL_STEP;
-    if (!is_small && lowering->work->max_spans > 1) {
-        flash_arguments shortest = a;
-        shortest.span_tiles = DIVIDE_UP(a.sharers, FEW_ROWS);
-        shortest.most_tokens = MAX_OF(FEW_ROWS / a.sharers, 1);
-        emit_spans(lowering, shape, shortest, true);
-        a.fewest_tokens = shortest.most_tokens + 1;
+    if (is_small || lowering->work->max_spans == 1) {
+        emit_spans(lowering, shape, a, is_small);
+        return true;
     }
-    emit_spans(lowering, shape, a, is_small);
+    /* In a large step of generation no span is long, and an idle dispatch costs least first. */
+    flash_arguments shortest = a;
+    shortest.span_tiles = DIVIDE_UP(a.sharers, FEW_ROWS);
+    shortest.most_tokens = MAX_OF(FEW_ROWS / a.sharers, 1);
+    a.fewest_tokens = shortest.most_tokens + 1;
+    emit_spans(lowering, shape, a, false);
+    emit_spans(lowering, shape, shortest, true);
     return true;
 }

@@ -62,12 +62,14 @@ void emit_wide(gpu_lowering *lowering, wide_arguments *a, uint tokens, uint jobs
     const uint processors = lowering->device->processors;
     const uint warps = choose_warps(lowering, a, tokens, jobs * heads);
     const uint groups = count_groups(a, warps), tiles = groups * jobs * heads;
-    const uint places = processors * (tokens == MOST_TOKENS ? 1 : 2);
+    /* With many tokens, handing over more sums costs more than a second group gains. */
+    const bool has_many = tokens >= MOST_TOKENS / 2;
+    const uint places = processors * (has_many ? 1 : 2);
     a->splits = MAX_OF(MIN_OF(MIN_OF(places / tiles, a->blocks / 2), MOST_SPLITS), 1);
     a->partials = gpu_take_zeros(
         lowering, sizeof(float) * tiles * (a->splits - 1) * tokens * warps * WARP_ROWS);
     const bool is_alone =
-        warps > USUAL_WARPS || (tokens == MOST_TOKENS && tiles * a->splits <= processors);
+        warps > USUAL_WARPS || (has_many && tiles * a->splits <= processors);
     const uint shared =
         lay_out(cuda, a, tokens, warps, is_alone ? cuda->shared_alone : cuda->shared_paired);
     const gpu_dispatch dispatch = {kernels[__builtin_ctz(tokens / FEWEST_TOKENS)],
