@@ -1,8 +1,8 @@
-/* Lowering EXPERTS. With few choices each reads its own expert; with many they are sorted, so that
- * an expert is read once for all its tokens. */
+/* Lowering EXPERTS. With fewer choices than experts, each reads its own expert; with many they are
+ * sorted, so that an expert is read once for all its tokens. */
 #include "cuda/products.h"
 
-enum { MOST_NARROW_CHOICES = 64 };
+enum { MOST_NARROW_CHOICES = 128 };
 
 static tiled_matrix matrix_of(const expert_part *part) {
     return cuda_tiled_matrix(part->matrices, 1, part->biases, part->scales);
@@ -112,8 +112,10 @@ static void lower_by_expert(gpu_lowering *lowering, uint rows) {
 bool experts_are_narrow(const gpu_lowering *lowering, const experts_op *experts) {
     const product_input input = input_of(lowering, experts);
     const product_input hidden = plain_input(0, 0, 0, experts->down.matrices->columns);
-    return gpu_max_rows(lowering, experts->input) * experts->used <= MOST_NARROW_CHOICES &&
-           experts->gate.matrices->type == experts->up.matrices->type &&
+    const int rows = (int)gpu_max_rows(lowering, experts->input), choices = rows * experts->used;
+    const bool are_few =
+        rows == 1 || (choices < experts->gate.matrices->count && choices <= MOST_NARROW_CHOICES);
+    return are_few && experts->gate.matrices->type == experts->up.matrices->type &&
            narrow_suits(lowering, &input, 1) && narrow_suits(lowering, &hidden, experts->used);
 }
 

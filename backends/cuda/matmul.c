@@ -3,7 +3,8 @@
 
 _Static_assert((int)MAX_PARTS == (int)OP_MAX_PARTS, "parts");
 
-/* Reading small weights once for each token is quicker than staging the tokens. */
+/* Reading small weights once for each token is quicker than staging the tokens, though less
+ * so for more tokens. */
 enum { MOST_NARROW_TOKENS = 8, MOST_REREAD_BYTES = 24 << 20 };
 
 static product_input input_of(const gpu_lowering *lowering, const matmul_op *product) {
@@ -21,7 +22,8 @@ bool matmul_is_narrow(const gpu_lowering *lowering, const matmul_op *product) {
     const product_input input = input_of(lowering, product);
     size_t bytes = 0;
     for (int i = 0; i < product->part_count; i++) bytes += weight_bytes(product->parts[i].matrix);
-    return rows <= MOST_NARROW_TOKENS && (rows - 1) * bytes <= MOST_REREAD_BYTES &&
+    return rows <= MOST_NARROW_TOKENS &&
+           (rows - 1) * bytes <= MOST_REREAD_BYTES / (rows > MOST_NARROW_TOKENS / 2 ? 3 : 1) &&
            narrow_suits(lowering, &input, 1) &&
            (!product->gated || product->parts[0].matrix->type == product->parts[1].matrix->type);
 }

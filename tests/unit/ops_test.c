@@ -109,6 +109,7 @@ static const char *const small_cases[] = {
     "moe silu type=Q8_0 down={Q5_0,F16} width=32 hidden={1408,10944} experts=3 steps=1/9",
     "moe silu type=Q8_0 width=32 hidden=32 experts={100,200} used=5 {,ties normalise,sigmoid "
     "scale,sigmoid route_bias normalise,route_bias} steps=1/3",
+    "moe silu type=Q8_0 width=32 hidden=32 experts=130 used=8 bias steps=16",
     "moe silu width=512 rms gain {,shared,offset=3}" FEW,
     "moe silu type={F32,F16} width=20 hidden=7 used=8" FEW,
     "conv taps={2,4,16} {,bias offset=3}",
