@@ -61,7 +61,7 @@ bool stream_find_symbols(void *library, const stream_symbol *symbols, size_t cou
 /* Defines the array `symbol`, with a file's bytes. */
 #define STREAM_EMBED(symbol, path)                                                                 \
     __asm__(".pushsection .rodata\n.balign 4096\n" #symbol ": .incbin \"" path "\"\n.popsection"); \
-    extern const char symbol[] __attribute__((visibility("hidden")))
+    extern const char(symbol)[] __attribute__((visibility("hidden")))
 
 /* Given `gpu` and `api`, makes the stream and loads the images of kernels, which end with NULL. A
  * kernel for one type is named KERNEL_ID, after the type's number. Call stream_stop either way. */
