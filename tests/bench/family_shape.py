@@ -135,7 +135,8 @@ def main() -> None:
     head = "q8_0" if width % 256 else "q6_k"
     table = [matrix(name, width, vocabulary, kind=head) for name in ("token_embd", "output")]
     table += norms(width, "output")
-    table += [(f"blk.{i}.{name}", *rest) for i in range(layers) for name, *rest in layer(i)]
+    for i in range(layers):
+        table += [(f"blk.{i}.{name}", dims, kind) for name, dims, kind in layer(i)]
     # The maker's vectors are ones. These must be negative for a state to decay, or else small.
     small = [tensor for tensor in table if tensor[0].endswith((".ssm_a", ".bias"))]
     table = [tensor for tensor in table if tensor not in small]

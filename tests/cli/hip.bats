@@ -107,9 +107,9 @@ runs_on() {
 }
 
 @test "a GPU with no kernels is listed as unusable, and passed over by default" {
-    export MOCK_HIP=gfx803:8000000,gfx1100:4000000
-    ingot-run --list-devices | grep '^hip:0 .* \[unusable\]$'
-    runs_on hip:1 --device auto
+    local both=gfx803:8000000,gfx1100:4000000
+    MOCK_HIP=$both ingot-run --list-devices | grep '^hip:0 .* \[unusable\]$'
+    MOCK_HIP=$both runs_on hip:1 --device auto
     MOCK_HIP=gfx803:8000000 runs_on cpu --device auto
 }
 
