@@ -88,7 +88,7 @@ static void load_runtime(void) {
                                      {&api->destroy_graph, "hipGraphDestroy"},
                                      {&api->destroy_executable, "hipGraphExecDestroy"},
                                      {&api->launch_graph, "hipGraphLaunch"}};
-    /* The names above are those of ROCm 6. That ROCm 7 keeps them has not been checked. */
+    /* ROCm 6 and 7 have the same names, and the same numbers for the attributes. */
     void *library = dlopen("libamdhip64.so.7", RTLD_NOW);
     if (!library) library = dlopen("libamdhip64.so.6", RTLD_NOW);
     if (!stream_find_symbols(library, symbols, COUNT_OF(symbols))) return;
