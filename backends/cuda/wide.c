@@ -68,8 +68,7 @@ void emit_wide(gpu_lowering *lowering, wide_arguments *a, uint tokens, uint jobs
     a->splits = MAX_OF(MIN_OF(MIN_OF(places / tiles, a->blocks / 2), MOST_SPLITS), 1);
     a->partials = gpu_take_zeros(
         lowering, sizeof(float) * tiles * (a->splits - 1) * tokens * warps * WARP_ROWS);
-    const bool is_alone =
-        warps > USUAL_WARPS || (has_many && tiles * a->splits <= processors);
+    const bool is_alone = warps > USUAL_WARPS || (has_many && tiles * a->splits <= processors);
     const uint shared =
         lay_out(cuda, a, tokens, warps, is_alone ? cuda->shared_alone : cuda->shared_paired);
     const gpu_dispatch dispatch = {kernels[__builtin_ctz(tokens / FEWEST_TOKENS)],

@@ -43,8 +43,10 @@ need_hub() {
         skip "the hub is out of reach"
 }
 
+is_sanitized() { grep -q __asan_init "$(command -v "$1")"; }
+
 # AddressSanitizer reserves terabytes of addresses, so its builds run without the cap.
 within_a_gigabyte() (
-    grep -q __asan_init "$(command -v "$1")" || ulimit -v 1000000
+    is_sanitized "$1" || ulimit -v 1000000
     exec "$@"
 )

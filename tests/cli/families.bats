@@ -27,6 +27,15 @@ check_models() {
     "$PYTHON" "$ROOT/tests/tools/check_models.py" "$check" "${paths[@]}"
 }
 
+# Lists the paths, but under a sanitizer not the models of 27 and 64 layers, which take minutes
+# there. Shallower models have the same architectures.
+affordable() {
+    local path
+    for path in "$@"; do
+        [[ $path =~ /(deepseek2-lite|exaone4-window) ]] && is_sanitized ingot-run || echo "$path"
+    done
+}
+
 @test "Llama, Mistral and Mixtral match transformers" { check llama mistral ministral mixtral; }
 @test "GPT-2 matches transformers, also with ALiBi" { check gpt2 gpt2-alibi; }
 @test "Phi-3 matches transformers" { check phi3 phi3-window; }
@@ -40,10 +49,14 @@ check_models() {
 # The CPU rounds activations before it multiplies them with quantized weights.
 @test "gpt-oss in MXFP4 matches transformers" { DEVICES=ref check gpt-oss-mxfp4; }
 
-@test "in Q4_K_M, each family on the CPU matches ref" { compare_devices cpu "$MODELS"/*-q4.gguf; }
+@test "in Q4_K_M, each family on the CPU matches ref" {
+    mapfile -t paths < <(affordable "$MODELS"/*-q4.gguf)
+    compare_devices cpu "${paths[@]}"
+}
 
 @test "logits do not depend on batches, threads, neighbours, forks or fusion" {
-    check_sessions 135 "$MODELS"/*.gguf
+    mapfile -t paths < <(affordable "$MODELS"/*.gguf)
+    check_sessions 135 "${paths[@]}"
     check_sessions 512 "$TOY" "$MODELS"/{gpt-oss,qwen35moe,deepseek2-v3}-q4.gguf
 }
 

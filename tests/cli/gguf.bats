@@ -58,7 +58,7 @@ FILES
 
 # A second of processor time, which a busy machine does not shorten, but a sanitizer needs more.
 limited() (
-    grep -q __asan_init "$BUILD_DIR/bin/$1" || ulimit -t 1
+    is_sanitized "$1" || ulimit -t 1
     within_a_gigabyte "$@"
 )
 
