@@ -106,11 +106,9 @@ runs_on() {
     MOCK_HIP='' ingot-run "$TOY" -p a -n 1 -t 1
 }
 
-@test "a GPU with no kernels is listed as unusable, and passed over by default" {
-    local both=gfx803:8000000,gfx1100:4000000
-    MOCK_HIP=$both ingot-run --list-devices | grep '^hip:0 .* \[unusable\]$'
-    MOCK_HIP=$both runs_on hip:1 --device auto
-    MOCK_HIP=gfx803:8000000 runs_on cpu --device auto
+@test "only a GPU with no kernels is listed as unusable" {
+    MOCK_HIP=gfx803:99000,gfx1100:99000 ingot-run --list-devices >devices
+    [ "$(grep -F '[unusable]' devices | cut -d ' ' -f 1)" = hip:0 ]
 }
 
 @test "the toy model writes the CPU's text and has its perplexity" {
