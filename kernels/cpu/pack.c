@@ -13,7 +13,8 @@ typedef struct {
     panel_coding coding;
     float_kind floats;
     int unit_span, field_bits, field_bias;
-    int offset; /* minus the lowest value */
+    int odd_units; /* if scales are odd: how many of the unpacker's units the file's F16 holds */
+    int offset;    /* minus the lowest value */
     int code_bias, code_shift;
     int8_t values[16]; /* for a coding with a table */
 } recipe;
@@ -27,31 +28,31 @@ typedef struct {
 #define FP4_VALUES {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12}
 
 static const recipe recipes[INGOT_TYPE_LIMIT] = {
-    [INGOT_Q4_0]    = {CODE_4,          FLOAT_16,     32, 0,   0,   8,  0, 0, {0}},
-    [INGOT_Q4_1]    = {CODE_4,          FLOAT_16,     32, 0,   0,   0,  0, 0, {0}},
-    [INGOT_Q5_0]    = {CODE_5,          FLOAT_16,     32, 0,   0,  16,  0, 0, {0}},
-    [INGOT_Q5_1]    = {CODE_5,          FLOAT_16,     32, 0,   0,   0,  0, 0, {0}},
-    [INGOT_Q8_0]    = {CODE_8,          FLOAT_16,     32, 0,   0, 128,  0, 0, {0}},
-    [INGOT_Q2_K]    = {CODE_2,          FLOAT_16,    256, 4,   0,   0,  0, 0, {0}},
-    [INGOT_Q3_K]    = {CODE_3,          FLOAT_16,    256, 6,  32,   4,  0, 0, {0}},
-    [INGOT_Q4_K]    = {CODE_4,          FLOAT_16,    256, 6,   0,   0,  0, 0, {0}},
-    [INGOT_Q5_K]    = {CODE_5,          FLOAT_16,    256, 6,   0,   0,  0, 0, {0}},
-    [INGOT_Q6_K]    = {CODE_6,          FLOAT_16,    256, 8, 128,  32,  0, 0, {0}},
-    [INGOT_IQ1_S]   = {CODE_3_TABLE,    FLOAT_32,    256, 4,   0,   9, 11, 2, IQ1_VALUES},
-    [INGOT_IQ1_M]   = {CODE_3_TABLE,    FLOAT_32,    256, 4,   0,   9, 11, 2, IQ1_VALUES},
-    [INGOT_IQ2_XXS] = {CODE_3_TABLE,    FLOAT_32,    256, 6,   0,  43, 43, 4, IQ2_VALUES},
-    [INGOT_IQ2_XS]  = {CODE_3_TABLE,    FLOAT_32,    256, 6,   0,  43, 43, 4, IQ2_VALUES},
-    [INGOT_IQ2_S]   = {CODE_3_TABLE,    FLOAT_32,    256, 6,   0,  43, 43, 4, IQ2_VALUES},
-    [INGOT_IQ3_XXS] = {CODE_4_WIDE,     FLOAT_32,    256, 8,   0,  62, 62, 3, IQ3_XXS_VALUES},
-    [INGOT_IQ3_S]   = {CODE_4_TABLE,    FLOAT_16,    256, 8,   0,  15, 15, 1, IQ3_S_VALUES},
-    [INGOT_IQ4_NL]  = {CODE_4_WIDE,     FLOAT_16,     32, 0,   0, 127,  0, 0, IQ4_VALUES},
-    [INGOT_IQ4_XS]  = {CODE_4_WIDE,     FLOAT_16,    256, 8,  32, 127,  0, 0, IQ4_VALUES},
-    [INGOT_MXFP4]   = {CODE_4_TABLE,    FLOAT_BRAIN,  32, 0,   0,  12,  0, 0, FP4_VALUES},
-    [INGOT_NVFP4]   = {CODE_4_TABLE_16, FLOAT_BRAIN,  16, 0,   0,  12,  0, 0, FP4_VALUES},
-    [INGOT_TQ1_0]   = {CODE_2,          FLOAT_16,    256, 0,   0,   1,  0, 0, {0}},
-    [INGOT_TQ2_0]   = {CODE_2,          FLOAT_16,    256, 0,   0,   1,  0, 0, {0}},
-    [INGOT_Q1_0]    = {CODE_2,          FLOAT_16,    128, 0,   0,   1,  0, 0, {0}},
-    [INGOT_Q2_0]    = {CODE_2,          FLOAT_16,     64, 0,   0,   1,  0, 0, {0}},
+    [INGOT_Q4_0]    = {CODE_4,          FLOAT_16,     32, 0,   0, 0,   8,  0, 0, {0}},
+    [INGOT_Q4_1]    = {CODE_4,          FLOAT_16,     32, 0,   0, 0,   0,  0, 0, {0}},
+    [INGOT_Q5_0]    = {CODE_5,          FLOAT_16,     32, 0,   0, 0,  16,  0, 0, {0}},
+    [INGOT_Q5_1]    = {CODE_5,          FLOAT_16,     32, 0,   0, 0,   0,  0, 0, {0}},
+    [INGOT_Q8_0]    = {CODE_8,          FLOAT_16,     32, 0,   0, 0, 128,  0, 0, {0}},
+    [INGOT_Q2_K]    = {CODE_2,          FLOAT_16,    256, 4,   0, 0,   0,  0, 0, {0}},
+    [INGOT_Q3_K]    = {CODE_3,          FLOAT_16,    256, 6,  32, 0,   4,  0, 0, {0}},
+    [INGOT_Q4_K]    = {CODE_4,          FLOAT_16,    256, 6,   0, 0,   0,  0, 0, {0}},
+    [INGOT_Q5_K]    = {CODE_5,          FLOAT_16,    256, 6,   0, 0,   0,  0, 0, {0}},
+    [INGOT_Q6_K]    = {CODE_6,          FLOAT_16,    256, 8, 128, 0,  32,  0, 0, {0}},
+    [INGOT_IQ1_S]   = {CODE_3_TABLE,    FLOAT_16,    256, 4,   0, 8,   9, 11, 2, IQ1_VALUES},
+    [INGOT_IQ1_M]   = {CODE_3_TABLE,    FLOAT_16,    256, 4,   0, 8,   9, 11, 2, IQ1_VALUES},
+    [INGOT_IQ2_XXS] = {CODE_3_TABLE,    FLOAT_16,    256, 4,   0, 8,  43, 43, 4, IQ2_VALUES},
+    [INGOT_IQ2_XS]  = {CODE_3_TABLE,    FLOAT_16,    256, 4,   0, 8,  43, 43, 4, IQ2_VALUES},
+    [INGOT_IQ2_S]   = {CODE_3_TABLE,    FLOAT_16,    256, 4,   0, 8,  43, 43, 4, IQ2_VALUES},
+    [INGOT_IQ3_XXS] = {CODE_4_WIDE,     FLOAT_16,    256, 4,   0, 4,  62, 62, 3, IQ3_XXS_VALUES},
+    [INGOT_IQ3_S]   = {CODE_4_TABLE,    FLOAT_16,    256, 4,   0, 1,  15, 15, 1, IQ3_S_VALUES},
+    [INGOT_IQ4_NL]  = {CODE_4_WIDE,     FLOAT_16,     32, 0,   0, 0, 127,  0, 0, IQ4_VALUES},
+    [INGOT_IQ4_XS]  = {CODE_4_WIDE,     FLOAT_16,    256, 8,  32, 0, 127,  0, 0, IQ4_VALUES},
+    [INGOT_MXFP4]   = {CODE_4_TABLE,    FLOAT_BRAIN,  32, 0,   0, 0,  12,  0, 0, FP4_VALUES},
+    [INGOT_NVFP4]   = {CODE_4_TABLE_16, FLOAT_BRAIN,  16, 0,   0, 0,  12,  0, 0, FP4_VALUES},
+    [INGOT_TQ1_0]   = {CODE_2,          FLOAT_16,    256, 0,   0, 0,   1,  0, 0, {0}},
+    [INGOT_TQ2_0]   = {CODE_2,          FLOAT_16,    256, 0,   0, 0,   1,  0, 0, {0}},
+    [INGOT_Q1_0]    = {CODE_2,          FLOAT_16,    128, 0,   0, 0,   1,  0, 0, {0}},
+    [INGOT_Q2_0]    = {CODE_2,          FLOAT_16,     64, 0,   0, 0,   1,  0, 0, {0}},
 };
 /* clang-format on */
 
@@ -65,12 +66,12 @@ UNPACKER void keep_piece(piece part, int index, const recipe *known, bool has_mi
     memcpy(row->values + column, part.values, sizeof part.values);
     if (column % known->unit_span == 0) {
         float *unit = row->units + column / known->unit_span;
-        unit[0] = part.unit;
+        unit[0] = part.unit * (float)MAX_OF(1, known->odd_units);
         if (has_mins) unit[units] = part.min_unit * (known->field_bits ? 1 : (float)part.min);
     }
     if (known->field_bits && column % group == 0) {
         uint8_t *field = (uint8_t *)row->units + UNPACKED_FIELDS_AT + column / group;
-        field[0] = (uint8_t)(part.scale + known->field_bias);
+        field[0] = (uint8_t)(known->odd_units ? part.scale >> 1 : part.scale + known->field_bias);
         if (has_mins) field[CHUNK_COLUMNS / group] = (uint8_t)part.min;
     }
 }
@@ -125,7 +126,8 @@ bool pack_format(const cpu_kernels *kernels, ingot_type type, bool is_exact, pan
                        .floats = known->floats,
                        .unit_span = known->unit_span,
                        .field_bits = known->field_bits,
-                       .field_bias = known->field_bias,
+                       .field_bias = known->odd_units ? -0.5f : (float)known->field_bias,
+                       .field_step = known->odd_units ? 2 / (float)known->odd_units : 1,
                        .has_mins = block_types[type].has_mins,
                        .offset = kernels->signed_levels && known->offset > 63 ? 0 : known->offset,
                        .bits = codings[known->coding].bits,

@@ -66,12 +66,13 @@ static inline size_t float_kind_bytes(float_kind kind) {
     return kind == FLOAT_16 || kind == FLOAT_BRAIN ? 2 : 4;
 }
 
-/* A weight is unit × (scale field - field_bias) × (level - offset) - min unit × min field, where
- * the level is the code, or table[code]. */
+/* A weight is unit × scale × (level - offset) - min unit × min field. The scale is field_step ×
+ * (scale field - field_bias), or 1 with no fields. The level is the code, or table[code]. */
 typedef struct {
     panel_coding coding;
     float_kind floats; /* the units; or the file's weights, for CODE_FLOAT and CODE_SHORT */
-    int unit_span, field_bits, field_bias;
+    int unit_span, field_bits;
+    float field_step, field_bias;
     bool has_mins, has_table;
     int offset;
     uint8_t table[16], nibble_tables[2][16]; /* the second has its low and high nibbles */

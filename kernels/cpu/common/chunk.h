@@ -96,27 +96,28 @@ INLINE words load_levels(coding_traits coding, const open_chunk *chunk, int bloc
 }
 
 /* Four groups' fields times their unit. Scaling the unit instead saves shifting the middle two. */
-INLINE void scale_fields(words fields, int bias, floats unit, floats (*out)[PANEL_VECTORS], int v) {
+INLINE void scale_fields(words fields, float bias, floats unit, floats (*out)[PANEL_VECTORS], int v) {
     UNROLLED for (int i = 0; i < 4; i++) {
         const floats field = to_floats((ints)(i == 3 ? fields >> 24 : fields & 255u << 8 * i));
         const floats worth = i % 3 ? unit * (i == 1 ? 0x1p-8f : 0x1p-16f) : unit;
-        out[i][v] = multiply_add(field, worth, unit * (float)-bias);
+        out[i][v] = multiply_add(field, worth, unit * -bias);
     }
 }
 
+/* Every type with fields has F16 units. */
 INLINE void read_fields(const panel_format *format, int bits, int groups, const uint8_t *head,
                         open_chunk *chunk) {
-    const size_t unit_bytes = float_kind_bytes(format->floats) * LANES;
+    const size_t unit_bytes = float_kind_bytes(FLOAT_16) * LANES;
     const uint8_t *fields = head + (unit_bytes * PANEL_VECTORS << format->has_mins);
     for (int v = 0; v < PANEL_VECTORS; v++, head += unit_bytes, fields += VECTOR_BYTES) {
         const plane_set planes = {fields, BLOCK_WORDS, 0};
-        floats unit = load_kind(format->floats, head);
+        floats unit = load_halves(head) * format->field_step;
         UNROLLED for (int g = 0; g < groups; g += 4) {
             words word = load_word(planes, bits, g / 4);
             scale_fields(word, format->field_bias, unit, chunk->scales + g, v);
         }
         if (!format->has_mins) continue;
-        unit = load_kind(format->floats, head + unit_bytes * PANEL_VECTORS);
+        unit = load_halves(head + unit_bytes * PANEL_VECTORS);
         UNROLLED for (int g = 0; g < groups; g += 4) {
             scale_fields(load_word(planes, bits, (groups + g) / 4), 0, unit, chunk->mins + g, v);
         }
@@ -167,10 +168,10 @@ INLINE void read_head(const panel_format *format, const uint8_t *head, int colum
     if (!bits) {
         chunk->codes = read_units(format, columns, head, chunk->scales);
         if (format->has_mins) chunk->codes = read_units(format, columns, chunk->codes, chunk->mins);
+    } else if (bits == 4) {
+        format->group == 32 ? read_fields(format, 4, 8, head, chunk) : read_fields(format, 4, 16, head, chunk);
     } else if (format->group == 32) {
         bits == 6 ? read_fields(format, 6, 8, head, chunk) : read_fields(format, 8, 8, head, chunk);
-    } else if (bits == 4) {
-        read_fields(format, 4, 16, head, chunk);
     } else {
         bits == 6 ? read_fields(format, 6, 16, head, chunk)
                   : read_fields(format, 8, 16, head, chunk);
@@ -192,6 +193,7 @@ INLINE void open_coding(coding_traits coding, const panel_format *format, const 
     const bool is_six = coding.bits == 6;
     const panel_format known = {.floats = FLOAT_16,
                                 .field_bits = is_six ? 8 : 6,
+                                .field_step = 1,
                                 .field_bias = is_six ? 128 : 0,
                                 .has_mins = !is_six,
                                 .group = coding.group};

@@ -35,6 +35,7 @@ INLINE uint8_t *store_words(const words *codes, int count, int bits, uint8_t *ou
 
 static uint8_t *store_fields(const panel_format *format, const words *fields, uint8_t *out) {
     const int count = CHUNK_COLUMNS / format->group / 4 << format->has_mins;
+    if (format->field_bits == 4 && count == 2) return store_words(fields, 2, 4, out);
     if (format->field_bits == 4)
         return count == 4 ? store_words(fields, 4, 4, out) : store_words(fields, 8, 4, out);
     if (format->field_bits == 6) return store_words(fields, 4, 6, out);
