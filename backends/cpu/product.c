@@ -35,6 +35,10 @@ const product_input *inputs_add(cpu_worker *worker, input_set *inputs, const wei
     if (worker->is_sizing && !inputs->is_own)
         take_form(&worker->own, form, most_own_rows(inputs->columns), inputs->columns);
     take_form(inputs->is_own ? &worker->own : &worker->shared, form, inputs->rows, inputs->columns);
+    form->wide_stride = (size_t)inputs->rows * form->planes;
+    if (worker->kernels->widen_input && format->coding > CODE_SHORT && !inputs->is_own &&
+        form->wide_stride >= FEWEST_WIDE_ROWS)
+        form->wide = arena_take(&worker->shared, inputs->columns / CHUNK_COLUMNS * form->wide_stride, sizeof(wide_input));
     return form;
 }
 
@@ -59,6 +63,9 @@ static void fill_form(const cpu_kernels *kernels, const input_set *inputs,
         form->scales[index] = kernels->round_input(form->format, values, columns,
                                                    plane + 1 < form->planes ? copy : NULL,
                                                    form->data + index * row_bytes, form->stride);
+        for (int chunk = 0; form->wide && chunk < columns / CHUNK_COLUMNS; chunk++)
+            kernels->widen_input(form->format, form->data + chunk * form->stride + index * row_bytes,
+                                 form->wide + chunk * form->wide_stride + index);
     }
 }
 
@@ -123,7 +130,8 @@ static void multiply(const cpu_kernels *kernels, const product *job, const produ
                          .input_stride = input->stride,
                          .rows = job->rows * input->planes,
                          .sums = sums,
-                         .finish = finish});
+                         .finish = finish,
+ .wide = input->wide ? input->wide + first : NULL, .wide_stride = input->wide_stride});
 }
 
 /* All of the first factor's panels come before the second's, since each change of stream stalls the

@@ -12,6 +12,8 @@ typedef struct {
     uint8_t *data;
     size_t stride; /* bytes from one chunk of a row to its next */
     float *scales;
+    wide_input *wide; /* optional; [chunk][row] */
+    size_t wide_stride;
 } product_input;
 
 /* One input, in each form that an op's matrices need. */

@@ -7,7 +7,7 @@
 #include "cpu/kernels.h"
 
 extern const cpu_kernels generic_kernels, avx2_kernels, avxvnni_kernels, avx512_kernels,
-    avx512vnni_kernels, zen4_kernels, dotprod_kernels, i8mm_kernels;
+    avx512vnni_kernels, zen4_kernels, amx_kernels, dotprod_kernels, i8mm_kernels;
 
 static bool always(void) { return true; }
 
@@ -17,10 +17,13 @@ static bool always(void) { return true; }
 #define has_avx512 always
 #define has_avx512vnni always
 #define is_zen4 always
+#define has_amx always
 #elif defined(__x86_64__)
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
-/* Whether EAX (word 0) or ECX (word 2) of a CPUID leaf has a bit that compilers may not name. */
+/* Whether a word of a CPUID leaf, from EAX (0) to EDX (3), has a bit that compilers may not name. */
 static bool has_bit(unsigned leaf, unsigned subleaf, int word, int bit) {
     unsigned words[4] = {0};
     __get_cpuid_count(leaf, subleaf, &words[0], &words[1], &words[2], &words[3]);
@@ -41,6 +44,13 @@ static bool has_avx512(void) {
 
 static bool has_avx512vnni(void) { return has_avx512() && __builtin_cpu_supports("avx512vnni"); }
 static bool is_zen4(void) { return has_avx512vnni() && __builtin_cpu_is("amd"); }
+
+/* Linux lets a process use the unit's registers only once it has asked. */
+static bool has_amx(void) {
+    enum { REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
+    return has_avx512vnni() && has_bit(7, 0, 3, 22) && has_bit(7, 0, 3, 24) &&
+           syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0;
+}
 #elif defined(__aarch64__)
 #include <sys/auxv.h>
 
@@ -56,7 +66,7 @@ static const struct {
 #if defined(__x86_64__)
     {&avx2_kernels, has_avx2},     {&avxvnni_kernels, has_avxvnni},
     {&avx512_kernels, has_avx512}, {&avx512vnni_kernels, has_avx512vnni},
-    {&zen4_kernels, is_zen4},
+    {&zen4_kernels, is_zen4}, {&amx_kernels, has_amx},
 #elif defined(__aarch64__)
     {&dotprod_kernels, has_dotprod},
     {&i8mm_kernels, has_i8mm},

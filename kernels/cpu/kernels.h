@@ -11,6 +11,7 @@
 enum {
     ROUNDING_SLACK = 512,
     SHARE_STEP = 64,
+    FEWEST_WIDE_ROWS = 32,
     /* Bounds on 16-bit integers that keep their sums of products within 32 bits. */
     SHORT_NORM = 46000, /* the Euclidean length of a query, a key, or a group of CODE_SHORT */
     SHORT_PEAK = 32760, /* their largest magnitude, and the length of SHARE_STEP shares */
@@ -65,6 +66,8 @@ typedef struct {
     int rows;
     float *sums;
     const product_finish *finish; /* optional: applied to each row once its sums are complete */
+    const wide_input *wide;       /* optional: the whole chunks of the same input */
+    size_t wide_stride;           /* in rows */
 } panel_product;
 
 /* Softmaxes in progress. Row r's result so far is its values / totals[r], both weighted by
@@ -122,6 +125,9 @@ typedef struct {
      */
     float (*round_input)(const panel_format *format, const float *values, int columns, float *lost,
                          uint8_t *input, size_t input_stride);
+    /* Optional: from a row's whole chunk of rounded bytes, makes the copy with which a product of at
+     * least FEWEST_WIDE_ROWS is faster. */
+    void (*widen_input)(const panel_format *format, const uint8_t *input, wide_input *out);
     void (*multiply)(const panel_product *product);
     void (*multiply_floats)(const float_product *product);
 

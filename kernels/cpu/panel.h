@@ -133,6 +133,12 @@ typedef struct {
     int32_t paired_start; /* see common/paired.h */
 } input_term;
 
+/* A row's chunk of input for block types once more, as a matrix unit takes it. See amx/widen.h. */
+typedef struct {
+    uint16_t values[CHUNK_COLUMNS]; /* in BF16, times their powers */
+    float negated_sums[MAX_GROUPS];
+} wide_input;
+
 /* A row's chunk of input for CODE_SHORT. */
 typedef struct {
     int16_t values[CHUNK_COLUMNS];

@@ -52,6 +52,7 @@ static struct {
     _Alignas(64) uint8_t memory[STORED_PANELS * MAX_PANEL_ROWS * MOST_COLUMNS * 4];
     panel_place panel;
     _Alignas(64) uint8_t input[MOST_COLUMNS / CHUNK_COLUMNS * MOST_ROWS * FLOAT_STRIDE * 4];
+    _Alignas(64) wide_input wide[MOST_COLUMNS / CHUNK_COLUMNS][MOST_ROWS];
     _Alignas(64) float sums[MOST_ROWS * MAX_PANEL_ROWS];
     float weights[MAX_PANEL_ROWS][MOST_COLUMNS], x[MOST_ROWS][MOST_COLUMNS], scales[MOST_ROWS];
 } job;
@@ -99,6 +100,8 @@ static void round_row(int row) {
     float *x = job.x[row];
     job.scales[row] =
         kernels->round_input(&job.format, x, job.columns, lost, input_at(row, 0), input_stride());
+    for (int i = 0; kernels->widen_input && i < job.columns / CHUNK_COLUMNS; i++)
+        kernels->widen_input(&job.format, input_at(row, i * CHUNK_COLUMNS), &job.wide[i][row]);
     for (int first = 0; first < job.columns; first += BLOCK_COLUMNS) {
         const uint8_t *chunk = input_at(row, first);
         const input_term *terms = (const input_term *)(chunk + CHUNK_COLUMNS);
@@ -148,7 +151,7 @@ static void read_short_weights(void) {
         short_input *chunk = &input[i / CHUNK_COLUMNS];
         chunk->scales[i / SHORT_GROUP % SHORT_GROUPS] = chunk->values[i % CHUNK_COLUMNS] = 1;
         kernels->multiply(&(panel_product){&job.format, job.panel, job.columns, (uint8_t *)input,
-                                           sizeof *input, 1, job.sums, NULL});
+                                           sizeof *input, 1, job.sums, NULL, NULL, 0});
         chunk->values[i % CHUNK_COLUMNS] = 0;
         for (int r = 0; r < job.panel_rows; r++) {
             read[r][i] = job.sums[r];
@@ -172,8 +175,9 @@ static void draw_input(int row, pattern kind) {
 }
 
 static void multiply(int first, int rows, float *sums) {
+    const bool is_wide = kernels->widen_input && job.format.coding > CODE_SHORT;
     kernels->multiply(&(panel_product){&job.format, job.panel, job.columns, input_at(first, 0),
-                                       input_stride(), rows, sums, NULL});
+                                       input_stride(), rows, sums, NULL, is_wide ? &job.wide[0][first] : NULL, MOST_ROWS});
 }
 
 static bool choose_type(ingot_type type, int columns, int panel_rows, int rows) {
@@ -188,7 +192,9 @@ static bool choose_type(ingot_type type, int columns, int panel_rows, int rows) 
 }
 
 static void check_product(ingot_type type, pattern kind) {
-    if (!choose_type(type, 289, kernels->panel_rows - (kind == SATURATED ? 3 : 0), 23)) return;
+    /* After the rows that a matrix unit takes, a few or many are left. */
+    const int all_rows = kernels->widen_input ? FEWEST_WIDE_ROWS + (kind == SATURATED ? 3 : 27) : 23;
+    if (!choose_type(type, 289, kernels->panel_rows - (kind == SATURATED ? 3 : 0), all_rows)) return;
     draw_weights(kind);
     if (job.format.coding == CODE_SHORT) read_short_weights();
     for (int row = 0; row < job.rows; row++) draw_input(row, row % PATTERN_COUNT);
@@ -294,7 +300,7 @@ static void check_finish(activation act, float size) {
                                        0,
                                        1,
                                        sums,
-                                       &finish});
+                                       &finish, NULL, 0});
     for (int i = 0; i < width; i++) {
         double factor = (double)up[i] + bias[i];
         if (act == ACT_CLAMPED_SWIGLU) factor = fmax(-7, fmin(7, factor)) + 1;

@@ -209,6 +209,10 @@ INLINE void open_next(coding_traits coding, const panel_format *format, int colu
     }
 }
 
+#ifdef HAS_AMX
+#include "cpu/amx/bands.h"
+#endif
+
 INLINE void multiply_coding(coding_traits coding, const panel_product *product) {
     chunk_product job; /* too large to clear */
     job.input = product->input, job.sums = product->sums, job.rows = product->rows;
@@ -217,7 +221,10 @@ INLINE void multiply_coding(coding_traits coding, const panel_product *product) 
         open_next(coding, product->format, MIN_OF(left, CHUNK_COLUMNS), &job);
         job.finish = left <= CHUNK_COLUMNS ? product->finish : NULL;
         job.row = 0;
-        if (job.rows > MOST_STREAMED_ROWS) {
+#ifdef HAS_AMX
+        multiply_bands(coding, product, left, &job);
+#endif
+        if (job.rows - job.row > MOST_STREAMED_ROWS) {
             if (SPLITS_PANELS && coding.level_bits >= 8)
                 expand_wide(coding, &job.chunk);
             else if (coding.bits < 8)
@@ -255,5 +262,11 @@ static void multiply_blocks(const panel_product *product) {
                                                              CODINGS(CODING_ENTRY)};
     for (int at = 0; at < product->rows * PANEL_ROWS; at += LANES)
         store(product->sums + at, splat(0));
+#ifdef HAS_AMX
+    if (takes_bands(product)) configure_unit(product->format->group);
+#endif
     kernels[product->format->coding](product);
+#ifdef HAS_AMX
+    if (takes_bands(product)) AMX_RELEASE();
+#endif
 }

@@ -36,6 +36,12 @@ static float round_input(const panel_format *format, const float *values, int co
     return round_to_bytes(format, values, columns, lost, input, input_stride);
 }
 
+#ifndef HAS_AMX
+#define WIDEN_INPUT NULL
+#else
+#define WIDEN_INPUT widen_input
+#endif
+
 #ifndef SIGNED_LEVELS
 #define SIGNED_LEVELS false
 #endif
@@ -44,7 +50,7 @@ static float round_input(const panel_format *format, const float *values, int co
     {                                                                                          \
         .name = (set_name), .panel_rows = PANEL_ROWS, .signed_levels = SIGNED_LEVELS,          \
         .pairs_products = PAIRS_PRODUCTS, .splits_panels = SPLITS_PANELS,                      \
-        .round_input = round_input, .multiply = multiply, .multiply_floats = multiply_floats,  \
+        .round_input = round_input, .widen_input = WIDEN_INPUT, .multiply = multiply, .multiply_floats = multiply_floats,  \
         .pack_blocks = pack_blocks, .pack_halves = pack_halves, .read_row = read_row,          \
         .share = share, .merge = merge, .shorts = SHORT_SET, .transpose = transpose,           \
         .decode = decode, .to_halves = to_halves, .dot = dot, .largest = largest,              \
