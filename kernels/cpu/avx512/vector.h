@@ -3,6 +3,10 @@
 #define BLOCK_TILE_ROWS 6
 #define FLOAT_TILE_ROWS 12
 #define SHORT_TILE_ROWS 8
+#ifndef SPLITS_PANELS
+#define SPLITS_PANELS true
+#define STREAM_AHEAD 2048
+#endif
 
 #include "cpu/common/types.h"
 #include "cpu/common/x86.h"
