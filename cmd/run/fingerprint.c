@@ -54,12 +54,14 @@ uint64_t fingerprint_state(run_engine *engine) {
     for (int i = 0; i < ingot_model_op_count(engine->model); i++) {
         hash = add_string(hash, ingot_model_op(engine->model, i).device);
     }
-    /* Kernel sets round differently, and a CPU's description names its set. */
+    /* Kernel sets round differently, and a CPU's description names its set. Only amx has the
+     * bits of another set, whose files it shares. */
     ingot_device_info devices[4 * INGOT_MAX_DEVICES];
     const int count = ingot_list_devices(devices, COUNT_OF(devices));
     for (int i = 0; i < count; i++) {
         if (strstr(ingot_model_describe(engine->model)->devices, devices[i].name)) {
-            hash = add_string(hash, devices[i].description);
+            const bool is_amx = strcmp(devices[i].description, "amx") == 0;
+            hash = add_string(hash, is_amx ? "avx512vnni" : devices[i].description);
         }
     }
     return hash;

@@ -33,6 +33,12 @@ check_caches() {
     check_caches "$STORED"/{qwen35moe,jamba,gemma4-shared,deepseek2-v3}.*.cache.gz
 }
 
+@test "amx uses the caches of avx512vnni" {
+    INGOT_CPU='' ingot-run --list-devices | grep -qE '^cpu +amx ' || skip "no AMX"
+    cp "$STORED"/toy.avx512vnni.f16.f16.cache.gz toy.amx.f16.f16.cache.gz
+    check_caches toy.amx.f16.f16.cache.gz
+}
+
 @test "a batch resumes from its journal" {
     cp "$STORED"/answers.jsonl{,.resume} .
     chmod u+w answers.jsonl*
