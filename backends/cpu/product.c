@@ -36,9 +36,12 @@ const product_input *inputs_add(cpu_worker *worker, input_set *inputs, const wei
         take_form(&worker->own, form, most_own_rows(inputs->columns), inputs->columns);
     take_form(inputs->is_own ? &worker->own : &worker->shared, form, inputs->rows, inputs->columns);
     form->wide_stride = (size_t)inputs->rows * form->planes;
+    /* No product has more rows than the op has tokens. */
     if (worker->kernels->widen_input && format->coding > CODE_SHORT && !inputs->is_own &&
-        form->wide_stride >= FEWEST_WIDE_ROWS)
-        form->wide = arena_take(&worker->shared, inputs->columns / CHUNK_COLUMNS * form->wide_stride, sizeof(wide_input));
+        worker->ref.rows * form->planes >= FEWEST_WIDE_ROWS && inputs->columns >= CHUNK_COLUMNS)
+        form->wide =
+            arena_take(&worker->shared, inputs->columns / CHUNK_COLUMNS * form->wide_stride,
+                       sizeof(wide_input));
     return form;
 }
 
@@ -64,7 +67,8 @@ static void fill_form(const cpu_kernels *kernels, const input_set *inputs,
                                                    plane + 1 < form->planes ? copy : NULL,
                                                    form->data + index * row_bytes, form->stride);
         for (int chunk = 0; form->wide && chunk < columns / CHUNK_COLUMNS; chunk++)
-            kernels->widen_input(form->format, form->data + chunk * form->stride + index * row_bytes,
+            kernels->widen_input(form->format,
+                                 form->data + chunk * form->stride + index * row_bytes,
                                  form->wide + chunk * form->wide_stride + index);
     }
 }
@@ -131,7 +135,8 @@ static void multiply(const cpu_kernels *kernels, const product *job, const produ
                          .rows = job->rows * input->planes,
                          .sums = sums,
                          .finish = finish,
- .wide = input->wide ? input->wide + first : NULL, .wide_stride = input->wide_stride});
+                         .wide = input->wide ? input->wide + first : NULL,
+                         .wide_stride = input->wide_stride});
 }
 
 /* All of the first factor's panels come before the second's, since each change of stream stalls the

@@ -23,7 +23,8 @@ static bool always(void) { return true; }
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Whether a word of a CPUID leaf, from EAX (0) to EDX (3), has a bit that compilers may not name. */
+/* Whether a word of a CPUID leaf, from EAX (0) to EDX (3), has a bit that compilers may not name.
+ */
 static bool has_bit(unsigned leaf, unsigned subleaf, int word, int bit) {
     unsigned words[4] = {0};
     __get_cpuid_count(leaf, subleaf, &words[0], &words[1], &words[2], &words[3]);
@@ -66,7 +67,7 @@ static const struct {
 #if defined(__x86_64__)
     {&avx2_kernels, has_avx2},     {&avxvnni_kernels, has_avxvnni},
     {&avx512_kernels, has_avx512}, {&avx512vnni_kernels, has_avx512vnni},
-    {&zen4_kernels, is_zen4}, {&amx_kernels, has_amx},
+    {&zen4_kernels, is_zen4},      {&amx_kernels, has_amx},
 #elif defined(__aarch64__)
     {&dotprod_kernels, has_dotprod},
     {&i8mm_kernels, has_i8mm},

@@ -125,8 +125,8 @@ typedef struct {
      */
     float (*round_input)(const panel_format *format, const float *values, int columns, float *lost,
                          uint8_t *input, size_t input_stride);
-    /* Optional: from a row's whole chunk of rounded bytes, makes the copy with which a product of at
-     * least FEWEST_WIDE_ROWS is faster. */
+    /* Optional: from a row's whole chunk of rounded bytes, makes the copy with which a product of
+     * at least FEWEST_WIDE_ROWS is faster. */
     void (*widen_input)(const panel_format *format, const uint8_t *input, wide_input *out);
     void (*multiply)(const panel_product *product);
     void (*multiply_floats)(const float_product *product);

@@ -13,9 +13,9 @@ static struct {
 static inline void emulated_move(int index, const void *from, void *to, size_t stride) {
     assert(amx.shapes.palette == 1);
     for (size_t row = 0; row < amx.shapes.rows[index]; row++) {
-        uint32_t *words = amx.words[index][row];
-        memcpy(to ? (char *)to + row * stride : (char *)words,
-               from ? (const char *)from + row * stride : (char *)words,
+        uint32_t *held = amx.words[index][row];
+        memcpy(to ? (char *)to + row * stride : (char *)held,
+               from ? (const char *)from + row * stride : (char *)held,
                amx.shapes.row_bytes[index]);
     }
 }

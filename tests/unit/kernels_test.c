@@ -16,7 +16,7 @@
 
 enum { MOST_COLUMNS = 2048, MOST_ROWS = 264, LONGEST_ROW = 203, STORED_PANELS = 3 };
 
-typedef enum { RANDOM, SATURATED, OUTLIERS, ZEROS, PATTERN_COUNT } pattern;
+typedef enum { RANDOM, SATURATED, OUTLIERS, ZEROS, TINY, PATTERN_COUNT } pattern;
 
 static const cpu_kernels *kernels;
 static const char *subject;
@@ -167,6 +167,8 @@ static void draw_input(int row, pattern kind) {
     if (kind != ZEROS) fill_floats(x, job.columns, 3);
     for (int i = 0; kind == SATURATED && i < job.columns; i++) x[i] = row % 8 < 4 ? 1e6f : -1e-6f;
     if (kind == OUTLIERS) x[random_bits() % job.columns] = 5e4f;
+    for (int i = 0; kind == TINY && job.format.coding > CODE_SHORT && i < job.columns; i++)
+        x[i] *= i < BLOCK_COLUMNS ? 0 : 1e-26f;
     job.scales[row] = 1;
     if (job.format.coding == CODE_SHORT) round_row_to_shorts(row);
     if (job.format.coding > CODE_SHORT) round_row(row);
@@ -177,7 +179,8 @@ static void draw_input(int row, pattern kind) {
 static void multiply(int first, int rows, float *sums) {
     const bool is_wide = kernels->widen_input && job.format.coding > CODE_SHORT;
     kernels->multiply(&(panel_product){&job.format, job.panel, job.columns, input_at(first, 0),
-                                       input_stride(), rows, sums, NULL, is_wide ? &job.wide[0][first] : NULL, MOST_ROWS});
+                                       input_stride(), rows, sums, NULL,
+                                       is_wide ? &job.wide[0][first] : NULL, MOST_ROWS});
 }
 
 static bool choose_type(ingot_type type, int columns, int panel_rows, int rows) {
@@ -193,8 +196,10 @@ static bool choose_type(ingot_type type, int columns, int panel_rows, int rows) 
 
 static void check_product(ingot_type type, pattern kind) {
     /* After the rows that a matrix unit takes, a few or many are left. */
-    const int all_rows = kernels->widen_input ? FEWEST_WIDE_ROWS + (kind == SATURATED ? 3 : 27) : 23;
-    if (!choose_type(type, 289, kernels->panel_rows - (kind == SATURATED ? 3 : 0), all_rows)) return;
+    const int all_rows =
+        kernels->widen_input ? FEWEST_WIDE_ROWS + (kind == SATURATED ? 3 : 27) : 23;
+    if (!choose_type(type, 289, kernels->panel_rows - (kind == SATURATED ? 3 : 0), all_rows))
+        return;
     draw_weights(kind);
     if (job.format.coding == CODE_SHORT) read_short_weights();
     for (int row = 0; row < job.rows; row++) draw_input(row, row % PATTERN_COUNT);
@@ -300,7 +305,9 @@ static void check_finish(activation act, float size) {
                                        0,
                                        1,
                                        sums,
-                                       &finish, NULL, 0});
+                                       &finish,
+                                       NULL,
+                                       0});
     for (int i = 0; i < width; i++) {
         double factor = (double)up[i] + bias[i];
         if (act == ACT_CLAMPED_SWIGLU) factor = fmax(-7, fmin(7, factor)) + 1;

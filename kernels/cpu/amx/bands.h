@@ -1,6 +1,6 @@
-/* Products of block types on the matrix unit, a band of rows at a time. It multiplies BF16 levels by
- * BF16 input, one group to an instruction, so each sum is exact and has its power of two already.
- * The steps in floats that follow are those of common/blocks.h, and so are the results.
+/* Products of block types on the matrix unit, a band of rows at a time. It multiplies BF16 levels
+ * by BF16 input, one group to an instruction, so each sum is exact and has its power of two
+ * already. The steps in floats that follow are those of common/blocks.h, and so are the results.
  *
  * Vector work runs at half speed while the unit moves data, and a sum of bytes would take three
  * steps of it where this takes one. */
@@ -25,13 +25,13 @@ static void configure_unit(int group) {
 /* The input is read once, and must not push the levels out of the first cache. */
 INLINE void start_group(int group, const open_chunk *chunk, const wide_input *input, int g) {
     const words *levels = chunk->expanded[g * group / 2];
-#define START(first, second, rows)                             \
+#define START(first, second, rows)                              \
     AMX_STREAM(rows, input->values + g * group, sizeof *input); \
-    AMX_LOAD(6, levels, PLANE_BYTES);                          \
-    AMX_ZERO(first);                                           \
-    AMX_MULTIPLY(first, rows, 6);                              \
-    AMX_LOAD(7, levels + 1, PLANE_BYTES);                      \
-    AMX_ZERO(second);                                          \
+    AMX_LOAD(6, levels, PLANE_BYTES);                           \
+    AMX_ZERO(first);                                            \
+    AMX_MULTIPLY(first, rows, 6);                               \
+    AMX_LOAD(7, levels + 1, PLANE_BYTES);                       \
+    AMX_ZERO(second);                                           \
     AMX_MULTIPLY(second, rows, 7)
     if (g % 2) {
         START(2, 3, 5);
@@ -112,5 +112,6 @@ INLINE void multiply_bands(coding_traits coding, const panel_product *product, i
     if (is_short(coding) || !takes_bands(product) || columns_left < CHUNK_COLUMNS) return;
     const size_t index = (size_t)(product->columns - columns_left) / CHUNK_COLUMNS;
     widen_levels(coding, product->format, &job->chunk);
-    (coding.group == 16 ? add_bands_16 : add_bands_32)(job, product->wide + index * product->wide_stride);
+    (coding.group == 16 ? add_bands_16 : add_bands_32)(
+        job, product->wide + index * product->wide_stride);
 }

@@ -18,10 +18,10 @@ typedef struct {
 #define AMX_RELEASE() __asm__ volatile("tilerelease")
 #define AMX_ZERO(to) __asm__ volatile("tilezero %tmm" #to)
 #define AMX_MOVE(text, at, stride) \
-    __asm__ volatile(text : : "r"(at), "r"((int64_t)(stride)) : "memory")
-#define AMX_LOAD(to, at, stride) AMX_MOVE("tileloadd (%0,%1), %%tmm" #to, at, stride)
-#define AMX_STREAM(to, at, stride) AMX_MOVE("tileloaddt1 (%0,%1), %%tmm" #to, at, stride)
-#define AMX_STORE(from, at, stride) AMX_MOVE("tilestored %%tmm" #from ", (%0,%1)", at, stride)
+    __asm__ volatile("tile" text : : "r"(at), "r"((int64_t)(stride)) : "memory")
+#define AMX_LOAD(to, at, stride) AMX_MOVE("loadd (%0,%1), %%tmm" #to, at, stride)
+#define AMX_STREAM(to, at, stride) AMX_MOVE("loaddt1 (%0,%1), %%tmm" #to, at, stride)
+#define AMX_STORE(from, at, stride) AMX_MOVE("stored %%tmm" #from ", (%0,%1)", at, stride)
 /* sums[m][n] += Σ a[m][2k + i] × b[k][2n + i], from BF16 to floats. */
 #define AMX_MULTIPLY(sums, a, b) __asm__ volatile("tdpbf16ps %tmm" #b ", %tmm" #a ", %tmm" #sums)
 #endif

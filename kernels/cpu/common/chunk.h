@@ -96,11 +96,12 @@ INLINE words load_levels(coding_traits coding, const open_chunk *chunk, int bloc
 }
 
 /* Four groups' fields times their unit. Scaling the unit instead saves shifting the middle two. */
-INLINE void scale_fields(words fields, float bias, floats unit, floats (*out)[PANEL_VECTORS], int v) {
+INLINE void scale_fields(words fields, float bias, floats unit, floats (*out)[PANEL_VECTORS],
+                         int v) {
     UNROLLED for (int i = 0; i < 4; i++) {
         const floats field = to_floats((ints)(i == 3 ? fields >> 24 : fields & 255u << 8 * i));
         const floats worth = i % 3 ? unit * (i == 1 ? 0x1p-8f : 0x1p-16f) : unit;
-        out[i][v] = multiply_add(field, worth, unit * -bias);
+        out[i][v] = multiply_add(field, worth, unit * (0 - bias));
     }
 }
 
@@ -169,7 +170,8 @@ INLINE void read_head(const panel_format *format, const uint8_t *head, int colum
         chunk->codes = read_units(format, columns, head, chunk->scales);
         if (format->has_mins) chunk->codes = read_units(format, columns, chunk->codes, chunk->mins);
     } else if (bits == 4) {
-        format->group == 32 ? read_fields(format, 4, 8, head, chunk) : read_fields(format, 4, 16, head, chunk);
+        format->group == 32 ? read_fields(format, 4, 8, head, chunk)
+                            : read_fields(format, 4, 16, head, chunk);
     } else if (format->group == 32) {
         bits == 6 ? read_fields(format, 6, 8, head, chunk) : read_fields(format, 8, 8, head, chunk);
     } else {

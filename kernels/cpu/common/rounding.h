@@ -78,8 +78,9 @@ static float round_to_bytes(const panel_format *shared, const float *values, int
     const int groups = BLOCK_COLUMNS / format.group;
     for (int first = 0; first < columns; first += BATCH_COLUMNS) {
         const int blocks = MIN_OF(BATCH_COLUMNS, columns - first) / BLOCK_COLUMNS;
-        const floats powers = block_powers(&format, values + first, inverse),
-                     factors = inverse / powers;
+        const floats powers = block_powers(&format, values + first, inverse);
+        /* A block of zeros in a tiny row would be multiplied by infinity. */
+        const floats factors = smaller(splat(0x1p127f), inverse / powers);
         block_totals totals;
         if (blocks < LANES) memset(&totals, 0, sizeof totals);
         for (int block = 0; block < blocks; block++) {
