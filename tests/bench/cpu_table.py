@@ -48,12 +48,18 @@ class Job(NamedTuple):
 
     def run(self, program: str, *arguments: object) -> Run:
         prefix = "ingot-" if self.engine == "ingot" else "llama-"
-        words = [self.folder / (prefix + program), "-m", self.model, *arguments]
+        path = self.folder.absolute() / (prefix + program)
+        words = [path, "-m", self.model.absolute(), *arguments]
         environment = {**os.environ, "INGOT_CPU": self.kernels}
-        with tempfile.TemporaryFile("w+", errors="replace") as log:
+        # ik leaves a llama.log wherever it runs.
+        with (
+            tempfile.TemporaryDirectory() as scratch,
+            tempfile.TemporaryFile("w+", errors="replace") as log,
+        ):
             start = time.perf_counter()
             child = subprocess.Popen(
                 list(map(str, words)),
+                cwd=scratch,
                 env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -217,7 +223,7 @@ def main() -> None:
     parser.add_argument("--llama", type=Path, help="likewise")
     parser.add_argument("--ik", type=Path, help="likewise")
     parser.add_argument("--models", type=Path, default=".")
-    parser.add_argument("--text", default="wiki.test.raw")
+    parser.add_argument("--text", type=os.path.abspath, default="wiki.test.raw")
     parser.add_argument("--log", type=Path, default="build/cpu_table.jsonl")
     parser.add_argument("--only", default="", help="a pattern for settings, such as 'ingot|rtr 1'")
     parser.add_argument("--threads", type=int, default=2)
