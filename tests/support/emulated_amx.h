@@ -1,5 +1,5 @@
 /* The instructions of kernels/cpu/amx/unit.h in portable C, for one thread. Like the processor, it
- * stops at shapes that do not fit and at any use while there are none. */
+ * stops at shapes that do not fit and at a load or store while there are none. */
 #include <assert.h>
 #include <string.h>
 

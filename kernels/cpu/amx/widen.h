@@ -2,6 +2,8 @@
  * third make one pair, and the second and fourth the next. */
 #include "cpu/common/chunk.h"
 
+_Static_assert(SPLITS_PANELS, "only then has an open chunk the room for BF16");
+
 /* The upper halves of 32 floats, in that order. */
 INLINE __m512i to_pairs(floats first, floats second) {
     const words at = {0, 1, 4, 5, 8, 9, 12, 13, 16, 17, 20, 21, 24, 25, 28, 29};

@@ -15,7 +15,7 @@ typedef struct {
 typedef struct {
     floats scales[MAX_GROUPS][PANEL_VECTORS], mins[MAX_GROUPS][PANEL_VECTORS];
     /* The levels, for many rows to share. Nibbles, split shorts and BF16 take twice the room. */
-    words expanded[CHUNK_COLUMNS / 4 << (SPLITS_PANELS || WIDENS)][PANEL_VECTORS];
+    words expanded[CHUNK_COLUMNS / 4 << SPLITS_PANELS][PANEL_VECTORS];
     words surpluses[CHUNK_COLUMNS / BLOCK_COLUMNS][PANEL_VECTORS]; /* see paired.h */
     const panel_format *format;
     const uint8_t *codes;

@@ -16,12 +16,6 @@
 #define SPLITS_PANELS false
 #endif
 
-#ifdef HAS_AMX
-#define WIDENS true
-#else
-#define WIDENS false
-#endif
-
 /* Bytes between a weight being read and the one being fetched, or 0 to leave it to the processor.
  */
 #ifndef STREAM_AHEAD
