@@ -105,7 +105,7 @@ static void add_tests(bench_test shape) {
     for (size_t i = 0; i < given.pairs.count; i++) {
         const char *pair = given.pairs.items[i], *comma = strchr(pair, ',');
         if (!comma) cli_usage_error("-pg %s: expected two numbers, such as 512,128", pair);
-        add_test(shape, values_keep(pair, (size_t)(comma - pair)), comma + 1);
+        add_test(shape, cli_keep(strndup(pair, (size_t)(comma - pair))), comma + 1);
     }
 }
 
@@ -136,7 +136,7 @@ static void read_models(cli_list arguments) {
                      repository) >= (int)sizeof name) {
             cli_usage_error("-hf: the name is too long");
         }
-        cli_list_add(&given.models, values_keep(name, strlen(name)));
+        cli_list_add(&given.models, cli_keep(strdup(name)));
     }
     if (!given.models.count) cli_usage_error("no model given; see --help");
 }
@@ -164,7 +164,7 @@ static bench_setting read_setting(size_t number) {
         if (!values->count) continue;
         const char *item = values->items[number % values->count];
         number /= values->count;
-        char *value = values_keep(item, strlen(item));
+        char *value = cli_keep(strdup(item));
         for (char *slash; (slash = strchr(value, '/'));) *slash = ',';
         ingot_error error;
         if (!cli_set_option(cli_find_option(cli_model_table, AXIS_FLAGS[axis]), value, &error)) {
@@ -172,7 +172,7 @@ static bench_setting read_setting(size_t number) {
         }
     }
     bench_setting setting = {given.models.items[number], cli_model_options()};
-    setting.options.devices = values_keep(setting.options.devices, strlen(setting.options.devices));
+    setting.options.devices = cli_keep(strdup(setting.options.devices));
     make_room(&setting.options.capacity);
     return setting;
 }

@@ -5,13 +5,6 @@
 #include <string.h>
 #include <unistd.h>
 
-char *values_keep(const char *text, size_t size) {
-    static cli_list kept;
-    char *copy = memcpy(cli_allocate(size + 1, 1), text, size);
-    cli_list_add(&kept, copy);
-    return copy;
-}
-
 int values_integer(const char *text, const char *flag, int minimum, int maximum) {
     int value = 0;
     ingot_error error;
@@ -27,7 +20,7 @@ static void split(cli_list *list, bool keep_files) {
     for (size_t i = 0; i < list->count; i++) {
         for (const char *at = list->items[i];; at++) {
             size_t size = keep_files && !access(at, F_OK) ? strlen(at) : strcspn(at, ",");
-            cli_list_add(&values, values_keep(at, size));
+            cli_list_add(&values, cli_keep(strndup(at, size)));
             at += size;
             if (!*at) break;
         }
@@ -69,7 +62,7 @@ static void add_range(cli_list *values, const char *text, const char *flag) {
             cli_usage_error("%s: more than %d values", flag, VALUES_LIMIT);
         char digits[24];
         snprintf(digits, sizeof digits, "%lld", value);
-        cli_list_add(values, values_keep(digits, strlen(digits)));
+        cli_list_add(values, cli_keep(strdup(digits)));
     }
 }
 

@@ -11,9 +11,6 @@ enum { VALUES_LIMIT = 4096 };
 void values_split_paths(cli_list *list);
 void values_expand(cli_list *list, const char *flag);
 
-/* A copy of part of a string that lasts as long as the program. */
-char *values_keep(const char *text, size_t size);
-
 /* Exits on wrong usage. */
 int values_integer(const char *text, const char *flag, int minimum, int maximum);
 

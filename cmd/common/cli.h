@@ -76,7 +76,7 @@ void cli_list_add(cli_list *list, const char *item);
 /* Zero-filled memory, or death. */
 void *cli_allocate(size_t count, size_t size);
 /* Takes over a string for as long as the program runs. NULL, from a failed allocation, is death. */
-const char *cli_keep(char *string);
+char *cli_keep(char *string);
 
 /* Each prints one line on standard error, with control codes escaped. */
 _Noreturn void cli_usage_error(const char *format, ...) PRINTF_LIKE(1);

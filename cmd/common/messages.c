@@ -98,7 +98,7 @@ void *cli_allocate(size_t count, size_t size) {
     return items;
 }
 
-const char *cli_keep(char *string) {
+char *cli_keep(char *string) {
     static cli_list kept;
     if (!string) cli_die("out of memory");
     cli_list_add(&kept, string);

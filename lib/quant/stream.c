@@ -2,10 +2,9 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/threads.h"
 #include "quant/chunk.h"
@@ -63,12 +62,9 @@ static void run_task(void *context, size_t item, int thread) {
 /* Drops the batch's part of the input's mapping from this process, which is done with it. */
 static void release_input(const stream *job) {
     const ingot_gguf_tensor *source = job->tensor->source;
-    size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    const uint8_t *first =
-        (const uint8_t *)source->data + ingot_type_bytes(source->type, job->start);
-    size_t before = (uintptr_t)first % page,
-           size = before + ingot_type_bytes(source->type, job->end - job->start);
-    if (size >= page) madvise((void *)(first - before), size - size % page, MADV_DONTNEED);
+    const uint8_t *data = source->data;
+    file_drop_pages(data + ingot_type_bytes(source->type, job->start),
+                    data + ingot_type_bytes(source->type, job->end));
 }
 
 static bool run_batch(stream *job, quant_tally *sum) {

@@ -152,3 +152,13 @@ bool ingot_model_bandwidth(ingot_model *model, double *bytes_per_second, ingot_e
     }
     return target->backend->measure_bandwidth(target, bytes_per_second, error);
 }
+
+bool model_check_ids(const ingot_model *model, const int32_t *ids, size_t count,
+                     ingot_error *error) {
+    const int vocabulary = model->info.vocabulary;
+    for (size_t i = 0; i < count; i++) {
+        if (ids[i] >= 0 && ids[i] < vocabulary) continue;
+        return FAIL(error, "token %d is outside the model's vocabulary of %d", ids[i], vocabulary);
+    }
+    return true;
+}

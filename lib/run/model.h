@@ -21,6 +21,10 @@ struct ingot_model {
  * it borrows them, places the ops and loads their weights. */
 bool model_deploy(ingot_model *model, const ingot_model_options *options, ingot_error *error);
 
+/* Fails on a token outside the vocabulary. */
+bool model_check_ids(const ingot_model *model, const int32_t *ids, size_t count,
+                     ingot_error *error);
+
 /* Fills in the defaults, with the trained context for a context of 0, and checks the limits. */
 bool model_resolve_capacity(const ingot_model *model, ingot_capacity *capacity, ingot_error *error);
 

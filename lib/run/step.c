@@ -5,18 +5,6 @@
 #include "base/memory.h"
 #include "run/session.h"
 
-static bool check_ids(const ingot_session *session, const int32_t *ids, size_t count,
-                      ingot_error *error) {
-    const int vocabulary = session->model->info.vocabulary;
-    for (size_t i = 0; i < count; i++) {
-        if (ids[i] < 0 || ids[i] >= vocabulary) {
-            return FAIL(error, "token %d is outside the model's vocabulary of %d", ids[i],
-                        vocabulary);
-        }
-    }
-    return true;
-}
-
 static bool check_tokens(const ingot_session *session, int sequence, const int32_t *tokens,
                          size_t count, ingot_error *error) {
     if (!session_check_sequence(session, sequence, error)) return false;
@@ -26,7 +14,7 @@ static bool check_tokens(const ingot_session *session, int sequence, const int32
     if (length > (size_t)context) {
         return FAIL(error, "%zu tokens do not fit in a context of %d", length, context);
     }
-    return check_ids(session, tokens, count, error);
+    return model_check_ids(session->model, tokens, count, error);
 }
 
 static bool check_spans(ingot_session *session, const ingot_span *spans, int span_count,
@@ -40,7 +28,8 @@ static bool check_spans(ingot_session *session, const ingot_span *spans, int spa
                         span->outputs);
         }
         if (!check_tokens(session, span->sequence, span->tokens, span->count, error) ||
-            (span->targets && !check_ids(session, span->targets, span->outputs, error))) {
+            (span->targets &&
+             !model_check_ids(session->model, span->targets, span->outputs, error))) {
             return false;
         }
         if (session->is_in_step[span->sequence]) {

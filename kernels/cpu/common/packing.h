@@ -7,11 +7,9 @@
     UNROLLED for (int bits = 2; bits <= 8; bits++) if (bits != 7 && bits == (format)->bits) \
         statement
 
-/* For values that the kind holds exactly. */
+/* For values that the kind, F16 or BF16, holds exactly. */
 INLINE void store_kind(float_kind kind, void *to, floats values) {
-    if (kind == FLOAT_32)
-        store(to, values);
-    else if (kind == FLOAT_16)
+    if (kind == FLOAT_16)
         store_halves(to, values);
     else
         store_shorts(to, (words)values >> 16);

@@ -112,18 +112,14 @@ static bool create_lane(const sweep *self, lane *chunk, const int32_t *ids, ingo
     return true;
 }
 
-static bool check_ids(const ingot_model *model, ingot_chunks chunks, ingot_error *error) {
-    for (size_t i = 0; i < (size_t)chunks.count * chunks.length; i++) {
-        if (chunks.tokens[i] >= 0 && chunks.tokens[i] < model->info.vocabulary) continue;
-        return FAIL(error, "token %d is outside the model's vocabulary of %d", chunks.tokens[i],
-                    model->info.vocabulary);
-    }
-    return chunks.count > 0 || FAIL(error, "there are no tokens to evaluate");
-}
-
 sweep *sweep_create(const ingot_model *model, const ingot_quantize_plan *plan, ingot_chunks chunks,
                     ingot_error *error) {
-    if (!check_ids(model, chunks, error)) return NULL;
+    if (chunks.count < 1) {
+        error_set(error, "there are no tokens to evaluate");
+        return NULL;
+    }
+    if (!model_check_ids(model, chunks.tokens, (size_t)chunks.count * chunks.length, error))
+        return NULL;
     const graph *g = &model->graph;
     sweep *self = memory_new(1, sizeof *self + chunks.count * sizeof(lane), error);
     if (!self) return NULL;
