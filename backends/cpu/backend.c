@@ -10,6 +10,7 @@
 #include "ref/host.h"
 
 enum { HUGE_PAGE = 2 << 20, SMALL_START = 256 << 10 };
+enum { SLICE_TOKENS = 256 }; /* about as many rows as one product takes */
 enum { PROBE_BYTES = 512 << 20, PROBE_PIECE = 4 << 20, PROBE_ROUNDS = 9 };
 
 static int list_devices(ingot_device_info *devices, int capacity) {
@@ -78,6 +79,11 @@ static bool accepts(const device *self, const op *node) {
     return true;
 }
 
+/* Each slice would read a matrix that has no copy from the file again. */
+static int slice_tokens(const device *self) {
+    return ((const cpu_device *)self)->lacks_room ? 0 : SLICE_TOKENS;
+}
+
 typedef struct {
     const cpu_kernels *kernels;
     uint8_t *bytes;
@@ -133,4 +139,5 @@ const backend cpu_backend = {
     .run = cpu_run,
     .wait = host_wait,
     .measure_bandwidth = measure_bandwidth,
+    .slice_tokens = slice_tokens,
 };

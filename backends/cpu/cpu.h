@@ -38,6 +38,7 @@ typedef struct {
     size_t packed_bytes, deferred_bytes; /* of matrices */
     matrix_slab *slab;                   /* the last one, or NULL */
     cpu_matrix *matrices;                /* the last of those that have room for a copy */
+    bool lacks_room;                     /* for the copy of some matrix */
     bool has_run;
 } cpu_device;
 

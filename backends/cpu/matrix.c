@@ -144,7 +144,10 @@ cpu_matrix *matrix_load(cpu_device *cpu, const weight *source, ingot_error *erro
                            .state = MATRIX_UNPACKED};
     const size_t bytes = packed_bytes(cpu, matrix);
     const uint64_t room = cpu->base.info.free_bytes - cpu->base.info.free_bytes / 16;
-    if (room && cpu->packed_bytes + bytes > room) return matrix;
+    if (room && cpu->packed_bytes + bytes > room) {
+        cpu->lacks_room = true;
+        return matrix;
+    }
 
     if (!take_memory(cpu, matrix, error)) {
         free(matrix);

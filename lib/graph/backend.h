@@ -100,6 +100,8 @@ struct backend {
 
     /* Optional: bytes a second of a plain read from memory. */
     bool (*measure_bandwidth)(device *self, double *bytes_per_second, ingot_error *error);
+    /* Optional: about how many tokens bring dense ops to full speed, or 0 if more always help. */
+    int (*slice_tokens)(const device *self);
     /* Optional: the multiple that load_weight pads the rows of a matrix to. */
     int column_multiple;
 };

@@ -78,6 +78,16 @@ static bool create_caches_and_states(ingot_session *session, ingot_error *error)
     return true;
 }
 
+/* Experts share few tokens even in a whole batch, and callbacks are promised whole steps. */
+static int slice_tokens(const ingot_model *model, const ingot_session_options *options) {
+    if (options->tap || options->trace) return 0;
+    for (size_t i = 0; i < model->graph.op_count; i++) {
+        if (model->graph.ops[i].device || model->graph.ops[i].kind == OP_EXPERTS) return 0;
+    }
+    const device *host = model->devices.items[0];
+    return host->backend->slice_tokens ? host->backend->slice_tokens(host) : 0;
+}
+
 static bool resolve_options(ingot_model *model, ingot_session_options *options,
                             ingot_error *error) {
     if (!model->is_loaded) return FAIL(error, "a model loaded with plan_only has no sessions");
@@ -102,6 +112,7 @@ ingot_session *ingot_session_create(ingot_model *model, const ingot_session_opti
     if (!session) return NULL;
     session->model = model;
     session->options = *options;
+    session->slice_tokens = slice_tokens(model, options);
     for (int i = 0; i < model->devices.count; i++)
         session->workspaces[i].device = model->devices.items[i];
     if (resolve_options(model, &session->options, error) && copy_ops(session, error) &&

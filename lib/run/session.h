@@ -49,6 +49,7 @@ struct ingot_session {
     size_t step_bytes;
     page_set pages[POOL_COUNT];
     int window;
+    int slice_tokens; /* about how many tokens of a prompt run at once, or 0 for all */
     int *lengths;
     bool *is_in_step; /* by sequence, while spans are checked */
 

@@ -5,6 +5,8 @@
 #include "base/memory.h"
 #include "run/session.h"
 
+enum { SLICE_MULTIPLE = 16 }; /* of tokens, which kernels take in tiles */
+
 static bool check_tokens(const ingot_session *session, int sequence, const int32_t *tokens,
                          size_t count, ingot_error *error) {
     if (!session_check_sequence(session, sequence, error)) return false;
@@ -79,22 +81,46 @@ static void append_span(ingot_session *session, const ingot_span *span) {
     session->lengths[span->sequence] = end;
 }
 
-bool ingot_session_step(ingot_session *session, const ingot_span *spans, int span_count,
-                        ingot_error *error) {
-    if (!check_spans(session, spans, span_count, error)) return false;
+static bool run_spans(ingot_session *session, const ingot_span *spans, int span_count,
+                      ingot_error *error) {
     step_header *step = session->step;
     step->token_count = step->output_count = step->span_count = step->longest = 0;
     step->words =
         step->spans_at + session->options.capacity.sequences * sizeof(step_span) / sizeof(int32_t);
-    bool ok = true;
-    for (int i = 0; ok && i < span_count; i++) {
-        ok = session_make_room(session, spans[i].sequence, spans[i].count, error);
-        if (ok) append_span(session, &spans[i]);
+    for (int i = 0; i < span_count; i++) append_span(session, &spans[i]);
+    return session_execute(session, error);
+}
+
+/* Slices touch less memory for activations. Only the last can have outputs, since each overwrites
+ * the results of the one before. */
+static bool run_in_slices(ingot_session *session, ingot_span rest, ingot_error *error) {
+    const int wanted = session->slice_tokens;
+    for (int slices = (rest.count + wanted / 2) / wanted; slices > 1; slices--) {
+        const int count = ROUND_UP(rest.count / slices, SLICE_MULTIPLE);
+        if (count > rest.count - rest.outputs) break;
+        if (!run_spans(session, &(ingot_span){rest.sequence, rest.tokens, count, 0, NULL}, 1,
+                       error))
+            return false;
+        rest.tokens += count;
+        rest.count -= count;
     }
-    if (ok && session_execute(session, error)) return true;
+    return run_spans(session, &rest, 1, error);
+}
+
+bool ingot_session_step(ingot_session *session, const ingot_span *spans, int span_count,
+                        ingot_error *error) {
+    if (!check_spans(session, spans, span_count, error)) return false;
+    bool ok = true;
+    for (int i = 0; ok && i < span_count; i++)
+        ok = session_make_room(session, spans[i].sequence, spans[i].count, error);
+    const bool is_sliced = session->slice_tokens && span_count == 1;
+    if (ok && (is_sliced ? run_in_slices(session, spans[0], error)
+                         : run_spans(session, spans, span_count, error))) {
+        return true;
+    }
     /* A step that broke off leaves its caches and states half written. */
     for (int i = 0; i < span_count; i++) ingot_session_rewind(session, spans[i].sequence, 0);
-    step->output_count = 0;
+    session->step->output_count = 0;
     return false;
 }
 

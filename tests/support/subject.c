@@ -51,6 +51,16 @@ int32_t subject_token(const subject *self, int text, int position) {
     return (int32_t)((x ^ x >> 13) % (uint32_t)self->vocabulary);
 }
 
+void subject_keep_logits(const subject *self, int first, int count, ingot_bytes *kept) {
+    for (int row = first; row < first + count; row++) {
+        ingot_error error;
+        const float *logits = ingot_session_logits(self->session, row, &error);
+        subject_require(
+            logits && ingot_bytes_append(kept, logits, sizeof(float) * self->vocabulary, &error),
+            &error);
+    }
+}
+
 void subject_step(const subject *self, const subject_span *spans, int span_count) {
     int32_t tokens[MAX_STEP], *next = tokens;
     ingot_span given[MAX_SPANS] = {0};
@@ -65,12 +75,9 @@ void subject_step(const subject *self, const subject_span *spans, int span_count
     ingot_error error;
     subject_require(ingot_session_step(self->session, given, count, &error), &error);
     for (const subject_span *span = spans; span < spans + span_count; span++) {
-        for (int i = 0; span->logits && i < span->count; i++) {
-            const float *logits = ingot_session_logits(self->session, row++, &error);
-            subject_require(logits && ingot_bytes_append(span->logits, logits,
-                                                         sizeof(float) * self->vocabulary, &error),
-                            &error);
-        }
+        if (!span->logits) continue;
+        subject_keep_logits(self, row, span->count, span->logits);
+        row += span->count;
     }
 }
 

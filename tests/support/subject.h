@@ -32,6 +32,9 @@ typedef struct {
     ingot_bytes *logits;
 } subject_span;
 
+/* Appends `count` rows of the last step's logits, from row `first`. */
+void subject_keep_logits(const subject *self, int first, int count, ingot_bytes *kept);
+
 /* Spans of no tokens are left out. */
 void subject_step(const subject *self, const subject_span *spans, int span_count);
 

@@ -119,6 +119,30 @@ static void check_small_session(fixture *test) {
     subject_close(&small);
 }
 
+/* Slices, on every family, end where outputs begin, and can be undone together. */
+static void check_slices(fixture *test) {
+    ingot_session *session = test->self.session;
+    int32_t tokens[LONGEST];
+    for (int i = 0; i < test->length; i++) tokens[i] = subject_token(&test->self, 0, i);
+    const int usual = session->slice_tokens, outputs = test->length - FORK_AT;
+    session->slice_tokens = 32;
+    clear(&test->self);
+    ingot_bytes found = {0};
+    ingot_error error;
+    const ingot_span span = {0, tokens, test->length, outputs, NULL};
+    subject_require(ingot_session_step(session, &span, 1, &error), &error);
+    expect(test, session->step->token_count < test->length, "a long span is sliced");
+    subject_keep_logits(&test->self, 0, outputs, &found);
+    expect_logits(test, &found, FORK_AT, "slices");
+    ingot_session_rewind(session, 0, 1);
+    expect(
+        test,
+        ingot_session_length(session, 0) == !ingot_model_describe(test->self.model)->is_recurrent,
+        "a rewind into the first slice");
+    expect_continuation(test, 0, "a sequence rewound into the first slice");
+    session->slice_tokens = usual;
+}
+
 static void check_split_ops(fixture *test) {
     ingot_model_options options = test->options;
     options.unfused = true;
@@ -146,6 +170,7 @@ static int check_model(const char *path, int length) {
     check_neighbours(&test);
     check_copies(&test);
     check_rewinding(&test);
+    check_slices(&test);
     check_small_session(&test);
     check_split_ops(&test);
     if (!test.failures) printf("ok %s\n", path);
