@@ -12,7 +12,7 @@ FLAGS_kernels/cpu/avx2/ := -mavx2 -mfma -mf16c
 FLAGS_kernels/cpu/avxvnni/ := $(FLAGS_kernels/cpu/avx2/) -mavxvnni
 FLAGS_kernels/cpu/avx512/ := -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma
 FLAGS_kernels/cpu/avx512vnni/ := $(FLAGS_kernels/cpu/avx512/) -mavx512vnni
-FLAGS_kernels/cpu/zen4/ := $(FLAGS_kernels/cpu/avx512vnni/)
+FLAGS_kernels/cpu/zen4/ := $(FLAGS_kernels/cpu/avx512vnni/) -mavx512vbmi
 FLAGS_kernels/cpu/amx/ := $(FLAGS_kernels/cpu/avx512vnni/)
 FLAGS_kernels/cpu/dotprod/ := -march=armv8.2-a+dotprod
 FLAGS_kernels/cpu/i8mm/ := -march=armv8.2-a+dotprod+i8mm

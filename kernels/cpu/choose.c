@@ -44,7 +44,9 @@ static bool has_avx512(void) {
 }
 
 static bool has_avx512vnni(void) { return has_avx512() && __builtin_cpu_supports("avx512vnni"); }
-static bool is_zen4(void) { return has_avx512vnni() && __builtin_cpu_is("amd"); }
+static bool is_zen4(void) {
+    return has_avx512vnni() && __builtin_cpu_supports("avx512vbmi") && __builtin_cpu_is("amd");
+}
 
 /* Linux lets a process use the unit's registers only once it has asked. */
 static bool has_amx(void) {

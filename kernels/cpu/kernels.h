@@ -117,6 +117,7 @@ typedef struct {
     int panel_rows;
     bool signed_levels;  /* levels that would pass 127 are stored signed, with no offset */
     bool pairs_products; /* see common/paired.h */
+    bool packs_triples;  /* see common/triples.h */
     bool splits_panels;  /* see panel.h */
 
     /* Rounds a row to input for `format`, and returns its scale. `values` has zeros up to a

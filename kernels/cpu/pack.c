@@ -135,10 +135,12 @@ bool pack_format(const cpu_kernels *kernels, ingot_type type, bool is_exact, pan
     format->has_table = codings[known->coding].level_bits > format->bits;
     format->code_bias = format->has_table ? known->code_bias : format->offset;
     format->code_shift = known->code_shift;
-    for (int code = 0; code < 16; code++) {
+    for (int code = 0; code < 16; code++)
         format->table[code] = known->values[code] + format->offset;
-        format->nibble_tables[0][code] = format->table[code] & 15;
-        format->nibble_tables[1][code] = format->table[code] >> 4;
+    format->has_triples = kernels->packs_triples && known->coding == CODE_3_TABLE;
+    for (int digit = 0, worth = 1; format->has_triples && digit < 3; digit++, worth *= 3) {
+        for (int i = 0; i < 64; i++)
+            format->triple_tables[digit][i] = format->table[i % 32 / worth % 3 + i / 32 * 3];
     }
     const int level_bits = codings[known->coding].level_bits;
     const bool is_paired = kernels->pairs_products && can_pair(format->group, level_bits);

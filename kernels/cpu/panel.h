@@ -14,6 +14,7 @@
  *
  * A plane has four bytes for each row. A word is four codes, or four fields, one in each byte.
  * Eight words take `bits` planes; common/chunk.h says which bits go where.
+ * Some sets put three codes of six levels in a byte instead; see common/triples.h.
  * For i8mm, each pair of words of codes is zipped, so that a row has eight bytes together.
  *
  * A core reads memory faster from several places at once than from one. So some sets split their
@@ -35,6 +36,7 @@ enum {
     BLOCK_WORDS = BLOCK_COLUMNS / 4,
     SHORT_GROUP = 64, /* columns of CODE_SHORT that share a scale */
     SHORT_GROUPS = CHUNK_COLUMNS / SHORT_GROUP,
+    TRIPLE_PLANES = (CHUNK_COLUMNS / 4 + 2) / 3,
     MAX_GROUPS = CHUNK_COLUMNS / 16,
     FLOAT_STRIDE = CHUNK_COLUMNS + 16 /* of rows of float input, which must not share cache sets */
 };
@@ -73,10 +75,10 @@ typedef struct {
     float_kind floats; /* the units; or the file's weights, for CODE_FLOAT and CODE_SHORT */
     int unit_span, field_bits;
     float field_step, field_bias;
-    bool has_mins, has_table;
+    bool has_mins, has_table, has_triples;
     int offset;
-    uint8_t table[16], nibble_tables[2][16]; /* the second has its low and high nibbles */
-    int bits, group;                         /* the coding's; CODE_FLOAT has no group */
+    uint8_t table[16], triple_tables[3][64];
+    int bits, group;           /* the coding's; CODE_FLOAT has no group */
     int code_bias, code_shift; /* a code is (the unpacked value + code_bias) >> code_shift */
     int input_limit;           /* of its integers, and of the weights of CODE_SHORT */
 } panel_format;
@@ -105,6 +107,7 @@ static inline size_t chunk_head_bytes(const panel_format *format, int columns) {
 }
 
 static inline size_t chunk_bytes(const panel_format *format, int columns) {
+    if (format->has_triples) return chunk_head_bytes(format, columns) + 4 * (size_t)TRIPLE_PLANES;
     const int padded = format->coding > CODE_SHORT ? columns : ROUND_UP(columns, SHORT_GROUP);
     return chunk_head_bytes(format, columns) + (size_t)(padded * format->bits / 8);
 }

@@ -7,12 +7,8 @@
 // NOLINTNEXTLINE(bugprone-branch-clone): the two are equal in some sets
 enum { STREAMING_ROWS = MIN_OF(4, BLOCK_TILE_ROWS), MOST_STREAMED_ROWS = 2 * STREAMING_ROWS };
 
-/* Without a dot instruction, registers that held the starts would be missed in the 16-bit sums. */
-#ifdef HAS_DOT
-#define STARTS_LAST false
-#else
-#define STARTS_LAST true
-#endif
+/* Registers that held the starts would be missed in the 16-bit sums. */
+#define STARTS_LAST HAS_NARROW_SUMS
 
 INLINE const input_term *term_of(coding_traits coding, const uint8_t *input, int row, int group) {
     const void *terms = input + row * input_chunk_bytes(coding.group) + CHUNK_COLUMNS;
@@ -92,6 +88,8 @@ INLINE void next_tile(coding_traits coding, int rows, chunk_product *job) {
     const int row = job->row;
     if (job->finish) fetch_residual(job->finish, row, rows);
     const uint8_t *input = job->input + row * input_chunk_bytes(coding.group);
+    for (int i = 0; splits_input(coding) && i < rows; i++)
+        split_input(input + i * input_chunk_bytes(coding.group), job->chunk.input_nibbles[i]);
 #ifdef HAS_SHORT_DOT
     if (is_short(coding))
         short_tile(coding, rows, &job->chunk, (const short_input *)input,
@@ -197,7 +195,8 @@ INLINE void open_next(coding_traits coding, const panel_format *format, int colu
     else
         open_coding(coding, format, head, columns, chunk);
     const size_t head_bytes = (size_t)(chunk->codes - head);
-    const size_t code_bytes = (size_t)chunk->blocks * coding.bits * PLANE_BYTES;
+    const int planes = has_triples(coding) ? TRIPLE_PLANES : chunk->blocks * coding.bits;
+    const size_t code_bytes = (size_t)planes * PLANE_BYTES;
     if (SPLITS_PANELS) {
         chunk->codes = job->next.codes, chunk->stream_bytes = job->next.stream_bytes;
         job->streams = stream_count(coding.bits);
@@ -234,8 +233,7 @@ INLINE void multiply_coding(coding_traits coding, const panel_product *product) 
 #endif
             expanded_kernel_for(coding)(&job);
         } else {
-            /* With two rows, the registers hold the sums of both nibbles. */
-            const int tile = EXPANDS_NIBBLES && coding.level_bits == 8 ? 2 : STREAMING_ROWS;
+            const int tile = splits_input(coding) ? SPLIT_ROWS : STREAMING_ROWS;
             while (job.row + tile <= job.rows) next_tile(coding, tile, &job);
             if (tile > 2 && job.row + 2 <= job.rows) next_tile(coding, 2, &job);
             if (job.row < job.rows) next_tile(coding, 1, &job);

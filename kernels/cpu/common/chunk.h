@@ -3,6 +3,9 @@
 #define INGOT_KERNELS_CPU_CHUNK_H
 
 #include "cpu/common/vector.h"
+#if PACKS_TRIPLES
+#include "cpu/common/triples.h"
+#endif
 
 /* Constant wherever it is passed, so that each use compiles to a loop of its own. */
 typedef struct {
@@ -12,11 +15,18 @@ typedef struct {
     bool streams;   /* the codes come from memory */
 } coding_traits;
 
+INLINE bool has_triples(coding_traits coding) {
+    return PACKS_TRIPLES && coding.bits == 3 && coding.has_table;
+}
+
+enum { SPLIT_ROWS = 2 }; /* the registers hold the sums of both nibbles of this many */
+
 typedef struct {
     floats scales[MAX_GROUPS][PANEL_VECTORS], mins[MAX_GROUPS][PANEL_VECTORS];
     /* The levels, for many rows to share. Nibbles, split shorts and BF16 take twice the room. */
     words expanded[CHUNK_COLUMNS / 4 << SPLITS_PANELS][PANEL_VECTORS];
     words surpluses[CHUNK_COLUMNS / BLOCK_COLUMNS][PANEL_VECTORS]; /* see paired.h */
+    uint8_t input_nibbles[SPLIT_ROWS][2][CHUNK_COLUMNS];           /* see dot.h */
     const panel_format *format;
     const uint8_t *codes;
     size_t stream_bytes;
@@ -72,8 +82,10 @@ INLINE plane_set planes_of(coding_traits coding, const open_chunk *chunk, int bl
 
 INLINE void fetch_planes(coding_traits coding, const open_chunk *chunk, int block) {
     const plane_set planes = planes_of(coding, chunk, block, 0);
+    // NOLINTNEXTLINE(bugprone-branch-clone): the two are equal in some sets
+    const int ahead = coding.bits == 8 ? BYTE_STREAM_AHEAD : STREAM_AHEAD;
     UNROLLED for (int plane = 0; plane < MIN_OF(coding.bits, 8); plane++) {
-        fetch_ahead(plane_at(planes, plane), PLANE_BYTES);
+        fetch_ahead(plane_at(planes, plane), PLANE_BYTES, ahead);
     }
 }
 
@@ -91,6 +103,10 @@ INLINE words load_word(plane_set planes, int bits, int j) {
 
 INLINE words load_levels(coding_traits coding, const open_chunk *chunk, int block, int vector,
                          int j) {
+#if PACKS_TRIPLES
+    if (has_triples(coding))
+        return load_triple(chunk->format, chunk->codes + vector * VECTOR_BYTES, block, j);
+#endif
     const words codes = load_word(planes_of(coding, chunk, block, vector), coding.bits, j);
     return coding.has_table ? look_up(chunk->format->table, codes) : codes;
 }
@@ -152,7 +168,7 @@ static inline void open_shorts(const uint8_t *head, int columns, open_chunk *chu
     chunk->scales[row][v] = load_kind(FLOAT_BRAIN, head + (row * PANEL_VECTORS + v) * unit_bytes);
     chunk->blocks = ROUND_UP(columns, SHORT_GROUP) / BLOCK_COLUMNS;
     chunk->codes = head + SHORT_GROUPS * PANEL_VECTORS * unit_bytes;
-    if (SPLITS_PANELS) fetch_ahead(head, (int)(chunk->codes - head));
+    if (SPLITS_PANELS) fetch_ahead(head, (int)(chunk->codes - head), STREAM_AHEAD);
 }
 
 /* Decodes the scales and minimums of the chunk at `head`. */

@@ -17,9 +17,25 @@
 /* Whether a block of expanded 8-bit levels becomes two blocks of nibbles, the low ones first. */
 #ifdef HAS_DOT
 #define EXPANDS_NIBBLES false
+#define HAS_NARROW_SUMS false
 #else
 #define EXPANDS_NIBBLES SPLITS_PANELS
+#define HAS_NARROW_SUMS true
 #endif
+
+/* A few rows of input take fewer steps to split into nibbles than a panel's levels do. */
+INLINE bool splits_input(coding_traits coding) {
+    return HAS_NARROW_SUMS && coding.level_bits == 8 && coding.streams;
+}
+
+/* A row's chunk of input as 16 × high + low, with both from -8 to 8. */
+INLINE void split_input(const uint8_t *input, uint8_t nibbles[2][CHUNK_COLUMNS]) {
+    UNROLLED for (int at = 0; at < CHUNK_COLUMNS; at += VECTOR_BYTES) {
+        const octets x = (octets)load(input + at);
+        store(nibbles[0] + at, (floats)(((x & 15) ^ 8) - 8));
+        store(nibbles[1] + at, (floats)(((((x ^ 128) >> 1) + 4) >> 3) - 8));
+    }
+}
 
 #if defined(HAS_SQUARE_DOT)
 /* A square is two rows of input by two rows of the panel. An odd row of input is taken twice. */
@@ -88,20 +104,44 @@ INLINE void dot_group(coding_traits coding, int rows, const open_chunk *chunk, i
     }
 }
 #else
-/* The low or the high nibbles of levels of eight bits. */
+/* Levels of eight bits would overflow a 16-bit sum at once, but a whole block of their products
+ * with nibbles of input fits. */
+INLINE void dot_split_input(coding_traits coding, int rows, const open_chunk *chunk, int block,
+                            words sums[][PANEL_VECTORS]) {
+    shorts pairs[2][SPLIT_ROWS][PANEL_VECTORS];
+    UNROLLED for (int j = 0; j < BLOCK_WORDS; j++) {
+        words levels[PANEL_VECTORS];
+        EACH_CELL(1) {
+            levels[v] = load_levels(coding, chunk, block, v, j);
+            PIN(levels[v]);
+        }
+        UNROLLED for (int high = 0; high < 2; high++) EACH_CELL(rows) {
+            const uint8_t *four = chunk->input_nibbles[row][high] + block * BLOCK_COLUMNS + 4 * j;
+            const shorts products = pair_products(levels[v], splat_word(four));
+            pairs[high][row][v] = j ? pairs[high][row][v] + products : products;
+            PIN(pairs[high][row][v]);
+        }
+    }
+    EACH_CELL(rows) {
+        sums[row][v] += widen_pairs(pairs[0][row][v], 1) + widen_pairs(pairs[1][row][v], 16);
+    }
+}
+
+/* The low or the high nibbles of expanded levels of eight bits. */
 INLINE words load_nibbles(coding_traits coding, const open_chunk *chunk, int block, int vector,
                           int j, int high) {
-    if (EXPANDS_NIBBLES && !coding.streams)
-        return load_levels(coding, chunk, 2 * block + high, vector, j);
-    const words codes = load_word(planes_of(coding, chunk, block, vector), coding.bits, j);
-    return coding.has_table ? look_up(chunk->format->nibble_tables[high], codes)
-                            : codes >> 4 * high & 0x0f0f0f0f;
+    if (EXPANDS_NIBBLES) return load_levels(coding, chunk, 2 * block + high, vector, j);
+    return load_levels(coding, chunk, block, vector, j) >> 4 * high & 0x0f0f0f0f;
 }
 
 /* Through 16-bit sums, which hold 2^(7 - level_bits) pairs of products. Levels of eight bits would
  * overflow a single pair, so they go a nibble at a time: side by side if the registers suffice. */
 INLINE void dot_group(coding_traits coding, int rows, const open_chunk *chunk, int block, int first,
                       const uint8_t *input, words sums[][PANEL_VECTORS]) {
+    if (splits_input(coding)) {
+        dot_split_input(coding, rows, chunk, block, sums);
+        return;
+    }
     const int passes = coding.level_bits == 8 ? 2 : 1, count = coding.group / 4;
     const int run = passes == 2 ? count : MIN_OF(count, 128 >> coding.level_bits);
     shorts pairs[2][BLOCK_TILE_ROWS][PANEL_VECTORS];

@@ -74,6 +74,12 @@ static void pack_blocks(const panel_format *format, const unpacked_row *rows, in
         uint8_t *planes = chunk + units * PANEL_VECTORS * unit_bytes + v * VECTOR_BYTES;
         if (format->field_bits)
             planes = store_fields(format, head + UNPACKED_FIELDS_AT / 4, planes);
+#if PACKS_TRIPLES
+        if (format->has_triples) {
+            store_triples(format, values, planes);
+            continue;
+        }
+#endif
         WITH_BITS(format, store_codes(format, bits, values, columns, planes));
     }
 }

@@ -16,10 +16,19 @@
 #define SPLITS_PANELS false
 #endif
 
+#ifndef PACKS_TRIPLES
+#define PACKS_TRIPLES false
+#endif
+
 /* Bytes between a weight being read and the one being fetched, or 0 to leave it to the processor.
  */
 #ifndef STREAM_AHEAD
 #define STREAM_AHEAD 1024
+#endif
+
+/* The same, for codes of eight bits. */
+#ifndef BYTE_STREAM_AHEAD
+#define BYTE_STREAM_AHEAD STREAM_AHEAD
 #endif
 
 enum {
@@ -97,10 +106,10 @@ INLINE void fetch_far(const void *base, ptrdiff_t offset) {
     __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)offset), 0, 2);
 }
 
-/* Fetches what lies STREAM_AHEAD of `size` bytes that are being read. */
-INLINE void fetch_ahead(const uint8_t *bytes, int size) {
-    if (!STREAM_AHEAD) return;
-    UNROLLED for (int at = 0; at < size; at += LINE_BYTES) fetch_far(bytes + at, STREAM_AHEAD);
+/* Fetches what lies `ahead`, unless that is 0, of `size` bytes that are being read. */
+INLINE void fetch_ahead(const uint8_t *bytes, int size, int ahead) {
+    if (!ahead) return;
+    UNROLLED for (int at = 0; at < size; at += LINE_BYTES) fetch_far(bytes + at, ahead);
 }
 
 typedef enum { FOLD_SUM, FOLD_LARGEST, FOLD_WORD_SUM } fold_kind;
