@@ -106,8 +106,8 @@ def bench(job: Job, *more: object) -> Samples:
             # ingot-bench's own figure leaves out the buffer with which it measures bandwidth.
             yield "peak MiB", row.get("peak_memory", 0) / 2**20 or run.peak_mib
         elif job.engine == "ingot":
-            yield "bandwidth", row["bandwidth"]
-            yield "token bytes", row["bytes_per_second"] / row["avg_ts"]
+            # Paired within a run, since a shared host's bandwidth can double between runs.
+            yield "of limit", row["bytes_per_second"] / row["bandwidth"]
 
 
 def deep_bench(job: Job) -> Samples:
@@ -195,7 +195,7 @@ def print_table(log: Path) -> None:
 
     print(f"{'':24}{'ingot':>9}{'llama.cpp':>10}{'ik':>9}{'lead':>7}{'of limit':>9}")
     for work, test in sorted(rows, key=lambda row: (list(WORKS).index(row[0]), row[1])):
-        if test in ("bandwidth", "token bytes"):
+        if test == "of limit":
             continue
         pick = max if test.endswith("t/s") else min
         best = {engine: pick(values) for engine, values in rows[work, test].items()}
@@ -206,9 +206,8 @@ def print_table(log: Path) -> None:
         if ours and best:
             peer = pick(best.values())
             line += f"{ours / peer if pick is max else peer / ours:7.2f}"
-        if ours and test.startswith("tg") and (work, "bandwidth") in rows:
-            limit = rows[work, "bandwidth"]["ingot"][0] / rows[work, "token bytes"]["ingot"][0]
-            line = f"{line:59}{ours / limit:9.0%}"
+        if ours and test.startswith("tg") and (work, "of limit") in rows:
+            line = f"{line:59}{rows[work, 'of limit']['ingot'][0]:9.0%}"
         print(line.rstrip())
 
 
