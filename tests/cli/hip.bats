@@ -111,6 +111,16 @@ runs_on() {
     [ "$(grep -F '[unusable]' devices | cut -d ' ' -f 1)" = hip:0 ]
 }
 
+@test "by default a GPU with no kernels is passed over, for another or for the CPU" {
+    placed_among() {
+        CUDA_VISIBLE_DEVICES='' VK_DRIVER_FILES=none MOCK_HIP=$1 \
+            LD_PRELOAD=$BUILD_DIR/mock-hip/libamdhip64.so.7 ingot-inspect "$TOY" --plan --json |
+            jq -r '[.plan.devices[] | select(.ops > 0) | .name] | join(",")'
+    }
+    [ "$(placed_among gfx803:999000,gfx1100:99000)" = hip:1 ]
+    [ "$(placed_among gfx803:999000)" = cpu ]
+}
+
 @test "the toy model writes the CPU's text and has its perplexity" {
     head -c 1500 "$ROOT/tests/data/toy.txt" >text
     for device in cpu hip; do

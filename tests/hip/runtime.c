@@ -7,6 +7,7 @@
  *
  * MOCK_HIP lists the devices as TARGET:FREE[:REAL], joined by commas: the KiB that each reports,
  * and those that it really has. gfx9 has waves of 64, and the others of 32. */
+#include <fcntl.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -86,6 +87,11 @@ static int free_object(void *object) {
 static void check_all_is_freed(int status, void *unused) {
     (void)unused;
     if (!status && live_objects) mock_fault("%d objects were never freed", live_objects);
+}
+
+/* When this library is preloaded, the machine seems to have AMD's kernel driver too. */
+int access(const char *name, int type) {
+    return strcmp(name, "/dev/kfd") ? faccessat(AT_FDCWD, name, type, 0) : 0;
 }
 
 int hipInit(unsigned flags) {
