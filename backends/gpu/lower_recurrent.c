@@ -48,12 +48,14 @@ delta_arguments lower_delta_until_chunks(gpu_lowering *lowering) {
                          .key_heads = delta->key_heads,
                          .key_width = delta->key_width,
                          .value_width = delta->value_width,
-                         .team = team_for(delta->key_width, DELTA_HELD),
+                         .team = MAX_OF(team_for(delta->key_width, DELTA_HELD), DELTA_ROWS),
                          .max_spans = work->max_spans,
                          .epsilon = delta->epsilon};
     a.chunked_from = a.key_width <= DELTA_CHUNK_WIDTH ? DELTA_CHUNK / 2 + 1 : UINT32_MAX;
+    /* A team's rows share its work on the keys, but are serial. */
+    a.team_rows = work->max_spans > 1 ? DELTA_ROWS : 1;
     EMIT(lowering, delta_tokens, a, a.max_spans, a.heads,
-         DIVIDE_UP(a.value_width * a.team, GROUP_THREADS));
+         DIVIDE_UP(DIVIDE_UP(a.value_width, a.team_rows) * a.team, GROUP_THREADS));
     if ((uint)work->max_tokens < a.chunked_from) return a;
     a.factors = gpu_take_scratch(lowering,
                                  sizeof(float) * DELTA_FACTOR_FLOATS * a.heads * work->max_tokens);
@@ -84,7 +86,7 @@ void lower_scan(gpu_lowering *lowering) {
                               .gate_stride = gpu_stride(lowering, scan->gate),
                               .width = scan->input.width,
                               .states = scan->b.width,
-                              .team = team_for(scan->b.width, SCAN_HELD)};
+                              .team = MAX_OF(team_for(scan->b.width, SCAN_HELD), SCAN_LEAST_TEAM)};
     EMIT(lowering, scan_tokens, a, lowering->work->max_spans,
          DIVIDE_UP((size_t)a.width * a.team, GROUP_THREADS), 1);
 }

@@ -96,6 +96,7 @@ STRUCT(conv_arguments) {
 };
 
 #define DELTA_HELD 8u
+#define DELTA_ROWS 4u
 #define DELTA_CHUNK 16u
 #define DELTA_CHUNK_WIDTH 128u                      /* the widest keys that go in chunks */
 #define DELTA_FACTOR_FLOATS (2u * DELTA_CHUNK + 4u) /* for each token and head */
@@ -106,11 +107,13 @@ STRUCT(delta_arguments) {
     address step, tokens, spans, q, k, v, alpha, beta, rate, alpha_bias, state, factors, result;
     uint q_stride, k_stride, v_stride, alpha_stride, beta_stride;
     uint heads, key_heads, key_width, value_width, team, slot_floats, max_spans, chunked_from;
+    uint team_rows; /* at most DELTA_ROWS */
     float epsilon;
 };
 
 #define SCAN_HELD 4u
-#define SCAN_TOKENS 4u /* that are fetched at once */
+#define SCAN_LEAST_TEAM 4u
+#define SCAN_TOKENS 8u /* in a chunk, at most */
 
 /* Groups: spans × runs of columns, with a team for each column. */
 STRUCT(scan_arguments) {

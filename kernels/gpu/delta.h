@@ -1,4 +1,4 @@
-/* DELTA, a token at a time. A team holds one row of a head's state, which is as wide as a key. */
+/* DELTA, a token at a time. A team holds some rows of a head's state, each as wide as a key. */
 #ifndef INGOT_KERNELS_GPU_DELTA_H
 #define INGOT_KERNELS_GPU_DELTA_H
 
@@ -33,15 +33,19 @@ FUNCTION void delta_tokens(delta_arguments a) {
     span_tile span = whole_span(a.step, a.tokens, a.spans, GROUP_X);
     if (span.count == 0u || span.count >= a.chunked_from) return;
     uint head = GROUP_Y, lane = THREAD & (a.team - 1u);
-    uint own = (GROUP_Z * GROUP_THREADS + THREAD) / a.team;
-    uint width = own < a.value_width ? a.key_width : 0u;
-    uint value_column = head * a.value_width + least(own, a.value_width - 1u);
-    address state = delta_state_row(a, span, value_column);
-    float held[DELTA_HELD];
-    EACH (i, DELTA_HELD) {
-        uint column = lane + i * a.team;
-        held[i] = column < width && span.position != 0u ? LOAD_FLOAT(state, column) : 0.0f;
-    }
+    uint own = (GROUP_Z * GROUP_THREADS + THREAD) / a.team * a.team_rows;
+    uint rows = least(a.team_rows, a.value_width - least(own, a.value_width));
+    uint value_column = head * a.value_width + own;
+    address state = floats_on(delta_state_row(a, span, value_column), lane);
+    uint columns = divide_up(a.key_width - least(lane, a.key_width), a.team);
+    uint kept_rows = span.position != 0u ? rows : 0u;
+    float held[DELTA_ROWS][DELTA_HELD];
+    EACH (r, DELTA_ROWS)
+        EACH (i, DELTA_HELD) {
+            held[r][i] = r < kept_rows && i < columns
+                             ? LOAD_FLOAT(state, r * a.key_width + i * a.team)
+                             : 0.0f;
+        }
     float rate = LOAD_FLOAT(a.rate, head), bias = LOAD_FLOAT(a.alpha_bias, head);
     AWAIT_INPUTS();
     ROLLED for (uint row = span.row; row < span.row + span.count; row++) {
@@ -50,30 +54,38 @@ FUNCTION void delta_tokens(delta_arguments a) {
             q[i] = delta_column(a, row_at(a.q, row, a.q_stride), head, lane + i * a.team);
             k[i] = delta_column(a, row_at(a.k, row, a.k_stride), head, lane + i * a.team);
         }
-        float v = LOAD_FLOAT(row_at(a.v, row, a.v_stride), value_column);
+        /* Lane r brings row r's value into the team's sum. */
+        float v =
+            lane < rows ? LOAD_FLOAT(row_at(a.v, row, a.v_stride), value_column + lane) : 0.0f;
         float beta = delta_beta(a, row, head);
         float decay = exponential(delta_log_decay(a, row, head, rate, bias));
-        float q_squares = 0.0f, k_squares = 0.0f, recalled = 0.0f, answer = 0.0f;
+        float q_squares = 0.0f, k_squares = 0.0f;
         EACH (i, DELTA_HELD) {
-            held[i] *= decay;
             q_squares = FMA(q[i], q[i], q_squares);
             k_squares = FMA(k[i], k[i], k_squares);
-            recalled = FMA(held[i], k[i], recalled);
         }
         float k_scale = delta_key_scale(a, team_sum(k_squares, a.team));
         float q_scale = delta_query_scale(a, team_sum(q_squares, a.team));
-        float change = beta * (v - team_sum(recalled, a.team) * k_scale) * k_scale;
-        EACH (i, DELTA_HELD) {
-            held[i] = FMA(change, k[i], held[i]);
-            answer = FMA(held[i], q[i], answer);
+        address result = floats_on(row_at(a.result, row, a.heads * a.value_width), value_column);
+        EACH (r, DELTA_ROWS) {
+            if (r >= a.team_rows) break;
+            float recalled = 0.0f, answer = 0.0f;
+            EACH (i, DELTA_HELD) recalled = FMA(held[r][i], k[i], recalled);
+            float error = (lane == r ? v : 0.0f) - recalled * decay * k_scale;
+            float change = beta * team_sum(error, a.team) * k_scale;
+            EACH (i, DELTA_HELD) {
+                held[r][i] = FMA(change, k[i], held[r][i] * decay);
+                answer = FMA(held[r][i], q[i], answer);
+            }
+            answer = team_sum(answer, a.team) * q_scale;
+            if (lane == 0u && r < rows) STORE_FLOAT(result, r, answer);
         }
-        answer = team_sum(answer, a.team) * q_scale;
-        if (lane == 0u && width != 0u)
-            STORE_FLOAT(row_at(a.result, row, a.heads * a.value_width), value_column, answer);
     }
-    EACH (i, DELTA_HELD) {
-        if (lane + i * a.team < width) STORE_FLOAT(state, lane + i * a.team, held[i]);
-    }
+    EACH (r, DELTA_ROWS)
+        EACH (i, DELTA_HELD) {
+            if (r < rows && i < columns)
+                STORE_FLOAT(state, r * a.key_width + i * a.team, held[r][i]);
+        }
 }
 
 #endif

@@ -78,16 +78,21 @@ FUNCTION void delta_factors(delta_arguments a) {
     float column_beta = delta_beta(a, tile.row + least(j, last), GROUP_Y);
     if (i == 0u)
         chunk_writes[j] = j <= last ? delta_log_decay(a, tile.row + j, GROUP_Y, rate, bias) : 0.0f;
+    float keys = 0.0f, mixed = 0.0f, q_squares = 0.0f, k_squares = 0.0f;
+    EACH (held, CHUNK_HELD) {
+        uint staged = i * CHUNK_STRIDE + j + held * DELTA_CHUNK; /* by this thread */
+        q_squares = add_dot(q_squares, chunk_queries[staged], chunk_queries[staged]);
+        k_squares = add_dot(k_squares, chunk_keys[staged], chunk_keys[staged]);
+    }
+    float k_scale = delta_key_scale(a, team_sum(k_squares, DELTA_CHUNK));
+    float q_scale = delta_query_scale(a, team_sum(q_squares, DELTA_CHUNK));
+    if (j == 0u) chunk_writes[DELTA_CHUNK + i] = k_scale;
     BARRIER();
-    float keys = 0.0f, mixed = 0.0f, q_squares = 0.0f, k_squares = 0.0f, column_squares = 0.0f;
     for (uint four = 0u; 4u * four < a.key_width; four++) {
         float4 q = chunk_queries[i * CHUNK_STRIDE + four], k = chunk_keys[i * CHUNK_STRIDE + four];
         float4 other = chunk_keys[j * CHUNK_STRIDE + four];
         keys = add_dot(keys, k, other);
         mixed = add_dot(mixed, q, other);
-        q_squares = add_dot(q_squares, q, q);
-        k_squares = add_dot(k_squares, k, k);
-        column_squares = add_dot(column_squares, other, other);
     }
     float until = 0.0f, between = 0.0f, after = 0.0f;
     EACH (token, DELTA_CHUNK) {
@@ -95,8 +100,7 @@ FUNCTION void delta_factors(delta_arguments a) {
         if (token <= i && token > j) between += chunk_writes[token];
         if (token > i) after += chunk_writes[token];
     }
-    float k_scale = delta_key_scale(a, k_squares), q_scale = delta_query_scale(a, q_squares);
-    float link = exponential(between) * delta_key_scale(a, column_squares);
+    float link = exponential(between) * chunk_writes[DELTA_CHUNK + j];
     chunk_errors[THREAD] = j < i && i <= last ? beta * k_scale * link * keys : 0.0f;
     if (i <= last) {
         address factors = factors_of(a, tile.row + i);
