@@ -63,7 +63,8 @@ static void lower_by_expert(gpu_lowering *lowering, uint rows) {
                            .job_count = active + (choices - active) / tokens};
     sort.jobs = gpu_take_scratch(lowering, sizeof(wide_job) * sort.job_count);
     sort.places = gpu_take_scratch(lowering, sizeof(uint) * choices);
-    sort.choices = gpu_take_scratch(lowering, sizeof(uint) * staged_rows);
+    if (experts->hidden.value)
+        sort.choices = gpu_take_scratch(lowering, sizeof(uint) * staged_rows);
     EMIT_GROUPS(lowering, sort_choices, SORT_THREADS, sort, 1);
 
     wide_arguments a = {{matrix_of(&experts->gate), matrix_of(&experts->up)},
@@ -86,27 +87,29 @@ static void lower_by_expert(gpu_lowering *lowering, uint rows) {
     EMIT_GROUPS(lowering, stage_rows, STAGE_THREADS, stage, rows);
     emit_wide(lowering, &a, tokens, sort.job_count, 1);
 
-    const uint width = node->out.width;
+    const uint width = node->out.width, stride = ROUND_UP(width, 4);
     a.parts[0] = matrix_of(&experts->down);
-    a.output = (product_output){gpu_take_scratch(lowering, sizeof(float) * choices * width),
-                                .stride = width};
+    a.output = (product_output){gpu_take_scratch(lowering, sizeof(float) * staged_rows * stride),
+                                .stride = stride};
     a.input = a.staged_result;
-    a.staged_result = 0;
+    a.staged_result = a.result_rows = 0;
     a.part_count = 1;
     a.blocks = blocks_of((int)hidden_width);
     emit_wide(lowering, &a, tokens, sort.job_count, 1);
 
     const combine_arguments combine = {sort.row_count,
                                        sort.routing,
+                                       sort.places,
                                        a.output.result,
                                        gpu_operand(lowering, experts->residual),
                                        gpu_operand(lowering, node->out),
                                        sort.routing_stride,
+                                       stride,
                                        gpu_stride(lowering, experts->residual),
                                        used,
                                        width};
     EMIT_GROUPS(lowering, combine_choices, STAGE_THREADS, combine, rows,
-                DIVIDE_UP(width, STAGE_THREADS));
+                DIVIDE_UP(width, 4 * STAGE_THREADS));
 }
 
 bool experts_are_narrow(const gpu_lowering *lowering, const experts_op *experts) {

@@ -11,7 +11,9 @@ static bool multiplies_whole(const matmul_op *product, operand value) {
 
 static bool can_make_staged(const gpu_lowering *lowering, const op *maker) {
     if (maker->kind == OP_ATTEND) {
-        return maker->out.width % BLOCK_COLUMNS == 0 && cuda_takes_attend(lowering, &maker->attend);
+        return maker->out.width % BLOCK_COLUMNS == 0 &&
+               maker->out.width / maker->attend.heads % SLAB_COLUMNS == 0 &&
+               cuda_takes_attend(lowering, &maker->attend);
     }
     return maker->kind == OP_MATMUL && maker->matmul.gated &&
            !matmul_is_narrow(lowering, &maker->matmul);

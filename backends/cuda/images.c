@@ -1,7 +1,8 @@
 /* The compiled kernels, from the folder CUDA_IMAGES. */
 #include "cuda/driver.h"
 
-#define MODULES(X) X(narrow) X(wide) X(staging) X(attention) X(delta) X(pack) X(rows)
+#define MODULES(X) \
+    X(narrow) X(wide) X(staging) X(attention) X(teamed_attention) X(delta) X(pack) X(rows)
 
 #define EMBED(name) STREAM_EMBED(ingot_cuda_##name, CUDA_IMAGES "/" #name ".fatbin");
 MODULES(EMBED)

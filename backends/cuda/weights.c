@@ -9,12 +9,11 @@ enum { BOUND_GROUPS = 1024, BOUND_THREADS = 256, PACK_WARPS = 4, MOST_SHIFT = 96
 /* The fields that the type settles. */
 static tiled_matrix format_of(ingot_type type) {
     if (type == INGOT_F32 || type == INGOT_BF16) type = INGOT_F16;
-    const uint file_bytes = WARP_ROWS * ingot_type_bytes(type, BLOCK_COLUMNS);
-    tiled_matrix matrix = {.format = type, .block_bytes = file_bytes, .tile_bytes = file_bytes};
 #define TILE_BYTES(name, id, slabs, bytes) [id] = (bytes),
     static const uint tile_bytes[INGOT_TYPE_LIMIT] = {TILE_FORMATS(TILE_BYTES)};
-    if (tile_bytes[type]) matrix.tile_bytes = tile_bytes[type];
-    return matrix;
+    return (tiled_matrix){.format = type,
+                          .block_bytes = WARP_ROWS * ingot_type_bytes(type, BLOCK_COLUMNS),
+                          .tile_bytes = tile_bytes[type]};
 }
 
 tiled_matrix cuda_tiled_matrix(const weight *matrix, float scale, const weight *bias,
@@ -26,8 +25,8 @@ tiled_matrix cuda_tiled_matrix(const weight *matrix, float scale, const weight *
     tiled.bias = gpu_weight_address(bias);
     tiled.scales = gpu_weight_address(scales);
     tiled.rows = matrix->rows;
-    tiled.factor = 1 / resident->scale;
     tiled.scale = scale * resident->scale / INPUT_SCALE * (is_coded ? 0x1p24F : 1);
+    if (matrix->type == INGOT_MXFP4 || matrix->type == INGOT_NVFP4) tiled.scale /= FP4_GAIN;
     return tiled;
 }
 

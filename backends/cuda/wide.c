@@ -55,25 +55,48 @@ static uint lay_out(const cuda_device *cuda, wide_arguments *a, uint tokens, uin
     return MAX_OF(a->rings_at + warps * a->ring_bytes, sums);
 }
 
+/* A group of short rows would spend most of its time in starting and ending. */
+static uint choose_sweeps(const gpu_lowering *lowering, const wide_arguments *a, uint tokens,
+                          uint warps, uint jobs) {
+    const uint rows = a->parts[0].rows, group_rows = warps * WARP_ROWS;
+    if (!a->jobs || a->output.is_gated || tokens > MOST_SWEEPING_TOKENS) return 1;
+    uint sweeps = 1;
+    while (2 * sweeps * a->blocks <= SHORT_ROW_BLOCKS && rows % (2 * sweeps * group_rows) == 0 &&
+           jobs * (rows / (2 * sweeps * group_rows)) >= 2 * (uint)lowering->device->processors) {
+        sweeps *= 2;
+    }
+    return sweeps;
+}
+
+/* With the most tokens, handing over more sums costs more than a second group gains. Splits wait
+ * for each other, so even a small or busy device must have room for all of a tile's at once. */
+static uint choose_splits(const gpu_lowering *lowering, const wide_arguments *a, uint tiles) {
+    const uint processors = lowering->device->processors;
+    const uint places = processors * (a->tokens < wide_tokens(lowering, MOST_TOKENS) ? 2 : 1);
+    const uint most = MIN_OF(MOST_SPLITS, processors / 4);
+    return MAX_OF(MIN_OF(MIN_OF(places / tiles, a->blocks / 2), most), 1);
+}
+
 void emit_wide(gpu_lowering *lowering, wide_arguments *a, uint tokens, uint jobs, uint heads) {
-    static const char *const kernels[] = {"multiply_wide_16", "multiply_wide_32",
-                                          "multiply_wide_64", "multiply_wide_128"};
+    const char *kernel = tokens == 16   ? "multiply_wide_16"
+                         : tokens == 32 ? "multiply_wide_32"
+                                        : "multiply_wide_many";
+    a->tokens = tokens;
     const cuda_device *cuda = cuda_of(lowering);
     const uint processors = lowering->device->processors;
     const uint warps = choose_warps(lowering, a, tokens, jobs * heads);
-    const uint groups = count_groups(a, warps), tiles = groups * jobs * heads;
-    /* With many tokens, handing over more sums costs more than a second group gains. */
+    a->sweeps = choose_sweeps(lowering, a, tokens, warps, jobs);
+    const uint groups = count_groups(a, warps) / a->sweeps, tiles = groups * jobs * heads;
+    a->splits = a->sweeps > 1 ? 1 : choose_splits(lowering, a, tiles);
+    a->partials = gpu_take_zeros(lowering, sizeof(float) * (a->splits > 1 ? tiles * a->splits : 0) *
+                                               tokens * warps * WARP_ROWS);
     const bool has_many = tokens >= MOST_TOKENS / 2;
-    const uint places = processors * (has_many ? 1 : 2);
-    a->splits = MAX_OF(MIN_OF(MIN_OF(places / tiles, a->blocks / 2), MOST_SPLITS), 1);
-    a->partials = gpu_take_zeros(
-        lowering, sizeof(float) * tiles * (a->splits - 1) * tokens * warps * WARP_ROWS);
     const bool is_alone = warps > USUAL_WARPS || (has_many && tiles * a->splits <= processors);
     const uint shared =
         lay_out(cuda, a, tokens, warps, is_alone ? cuda->shared_alone : cuda->shared_paired);
-    const gpu_dispatch dispatch = {kernels[__builtin_ctz(tokens / FEWEST_TOKENS)],
+    const gpu_dispatch dispatch = {kernel,
                                    GPU_NO_TYPE,
-                                   {jobs, groups, heads * a->splits},
+                                   {jobs * a->splits, groups, heads},
                                    .threads = warps * WARP_THREADS,
                                    .shared_bytes = shared};
     gpu_emit(lowering, dispatch, a, sizeof *a);

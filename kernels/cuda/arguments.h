@@ -27,6 +27,7 @@ enum {
 
     WIDE_SUM_PADDING = 4,           /* floats, which keep two tokens in different banks */
     WIDE_UNIT_ROWS = 4 * WARP_ROWS, /* of the warps that multiply together */
+    MOST_SWEEPING_TOKENS = 64,
     STAGE_THREADS = 256,
     SORT_THREADS = 1024
 };
@@ -34,13 +35,17 @@ enum {
 /* A power of two, which trades precision below 1e-3 for a range of ±524,000. */
 #define INPUT_SCALE 0.125F
 
-/* X(name, the type that it holds, slabs in a tile, bytes in a tile). F32 and BF16 become F16, and
- * every other type keeps the file's blocks. */
+/* MXFP4 and NVFP4 decode to so many times what other codes of their values would. */
+#define FP4_GAIN 512.0F
+
+/* X(name, the type that it holds, slabs in a tile, bytes in a tile). F32 and BF16 become F16. */
 /* clang-format off */
 #define TILE_FORMATS(X) \
     X(f16,      1, 1, 2048) \
     X(q4_0,     2, 4, 2304) \
+    X(q4_1,     3, 4, 2560) \
     X(q5_0,     6, 4, 2816) \
+    X(q5_1,     7, 4, 3072) \
     X(q8_0,     8, 2, 2176) \
     X(q2_k,    10, 4, 1344) \
     X(q3_k,    11, 4, 1760) \
@@ -50,11 +55,19 @@ enum {
     X(iq2_xxs, 16, 4, 1056) \
     X(iq2_xs,  17, 4, 1184) \
     X(iq3_xxs, 18, 4, 1568) \
+    X(iq1_s,   19, 4,  800) \
     X(iq4_nl,  20, 4, 2304) \
     X(iq3_s,   21, 4, 1760) \
     X(iq2_s,   22, 4, 1312) \
     X(iq4_xs,  23, 4, 2176) \
-    X(mxfp4,   39, 4, 2176)
+    X(iq1_m,   29, 4,  896) \
+    X(tq1_0,   34, 4,  864) \
+    X(tq2_0,   35, 4, 1056) \
+    X(mxfp4,   39, 4, 2176) \
+    X(nvfp4,   40, 4, 2304) \
+    X(q1_0,    41, 4,  576) \
+    X(q2_0,    42, 4, 1152) \
+    X(f8_e4m3, 43, 2, 2048)
 /* clang-format on */
 
 #define FORMAT_BIT(type) (1ull << (type))
@@ -80,8 +93,7 @@ STRUCT(tiled_matrix) {
     uint format, rows, block_bytes, tile_bytes;
     uint first_group; /* or, for the wide kernel, its first WIDE_UNIT_ROWS */
     uint first_column;
-    float factor; /* for blocks in the file's layout; see tiles.h */
-    float scale;  /* of the sums */
+    float scale; /* of the sums */
 };
 
 STRUCT(product_input) {
@@ -119,16 +131,19 @@ enum { MOST_WARP_EXPERTS = 256 };
 /* Staged rows that one matrix multiplies. */
 STRUCT(wide_job) { uint matrix, first, count; };
 
-/* Groups are indexed by tokens (or job), rows, and head × splits + split. */
+/* Groups are indexed by tokens (or job) × splits + split, rows, and head. A group may take several
+ * sweeps of rows in turn, but only of one part with no activation, residual or splits. */
 STRUCT(wide_arguments) {
     tiled_matrix parts[MAX_PARTS];
     product_output output;
     address row_count, input;
-    address jobs, result_rows;  /* for experts: the result's row for each staged row */
+    address jobs,
+        result_rows; /* for experts, and the result's row for each staged row if it is another */
     address staged_result;      /* optional, as is output.result */
     address partials;           /* see handover.h */
     uint input_rows, head_rows; /* staged rows in all, and for each head */
-    uint part_count, blocks, splits;
+    uint part_count, blocks, splits, sweeps;
+    uint tokens; /* the most in a job */
     uint input_slots, rings_at, ring_bytes;
 };
 
@@ -142,13 +157,13 @@ STRUCT(stage_arguments) {
 /* A choice is token × used + rank. */
 STRUCT(sort_arguments) {
     address row_count, routing;
-    address jobs, places, choices; /* each choice's staged row, and the reverse */
+    address jobs, places, choices; /* each choice's staged row, and optionally the reverse */
     uint routing_stride, used, job_rows, job_count;
 };
 
 STRUCT(combine_arguments) {
-    address row_count, routing, parts, residual, result;
-    uint routing_stride, residual_stride, used, width;
+    address row_count, routing, places, parts, residual, result;
+    uint routing_stride, part_stride, residual_stride, used, width;
 };
 
 enum {
@@ -158,14 +173,21 @@ enum {
 
 /* A query row is one head of one token. Kernels for few rows split each page among their warps. */
 enum { FEW_ROWS = 16, FEW_THREADS = 128, MANY_ROWS = 128, MANY_THREADS = 256 };
-enum { ATTENTION_SUM_PADDING = 8, ATTENTION_PARTIAL_PADDING = 4, MERGED_SPLITS = 8 };
+enum { ATTENTION_SUM_PADDING = 8, ATTENTION_PARTIAL_PADDING = 8, MERGED_SPLITS = 8 };
 
 /* X(slabs in a key, slabs of the values that one group takes) */
 #define ATTENTION_SHAPES(X) X(1, 1) X(2, 2) X(4, 2) X(9, 2)
 #define ATTENTION_STAGES(is_hopper, is_few, key_slabs) \
     ((is_hopper) && (is_few) && (key_slabs) <= 2 ? 3 : 2)
-#define QUERIES_ARE_SHARED(is_hopper, is_few, key_slabs) \
-    ((is_hopper) && !(is_few) && (key_slabs) <= 4)
+
+/* On Hopper, one team of four warps fetches pages and two multiply. With the widest keys both hold
+ * the same rows, and each has half of the values' columns. */
+enum { TEAM_THREADS = 128, TEAM_ROWS = 64, TEAMED_THREADS = 3 * TEAM_THREADS, MERGE_THREADS = 256 };
+#define TEAMED_ROWS(key_slabs) ((key_slabs) <= 4 ? 2 * TEAM_ROWS : TEAM_ROWS)
+#define TEAMED_VALUE_SLABS(key_slabs) ((key_slabs) <= 4 ? (key_slabs) : 8)
+/* A slot holds the keys or the values of so many pages. */
+#define TEAMED_PAGES(key_slabs) ((key_slabs) <= 2 ? 2 : 1)
+#define TEAMED_SLOTS(key_slabs) ((key_slabs) <= 2 ? 6 : (key_slabs) <= 4 ? 5 : 2)
 
 /* A page holds, for each head, `head_bytes`; keys and values start `at` bytes into those. */
 STRUCT(cached_rows) { uint type, width, row_bytes, at; };
@@ -174,15 +196,24 @@ STRUCT(cached_rows) { uint type, width, row_bytes, at; };
 STRUCT(flash_arguments) {
     address step, q, cache, sinks, slopes, gate;
     address result, staged_result; /* one of these */
-    address partials;              /* see handover.h */
+    address partials;              /* see handover.h, unless a merge follows */
     cached_rows keys, values;
     uint tokens_at, spans_at, page_bytes, head_bytes, pool;
     uint q_stride, q_head_stride, gate_stride, gate_head_stride, result_stride, staged_rows;
     uint sharers, slices, window;    /* with no window, INT_MAX */
     uint fewest_tokens, most_tokens; /* of the spans that this dispatch takes */
     uint span_tiles;                 /* optional: enough for any of those spans */
-    uint least_pages;                /* of a split */
+    uint least_pages, page_multiple; /* of a split */
     float scale, softcap;            /* both times log2(e) */
+};
+
+/* A thread takes more rows where each has few splits. */
+#define MERGED_ROWS(splits) ((splits) <= 4 ? 4 : 1)
+
+/* Adds up the splits of teamed attention. `team` threads share four columns of MERGED_ROWS. */
+STRUCT(merge_arguments) {
+    flash_arguments flash;
+    uint rows, columns, splits, team; /* the first two of a tile */
 };
 
 /* For a step of at most FEW_ROWS tokens, whose queries, keys and values attention makes itself. It
@@ -192,7 +223,7 @@ STRUCT(rotating_arguments) {
     rope_store_arguments store;
 };
 
-enum { MOST_ROTATING_SLABS = 2 };
+enum { MOST_ROTATING_SLABS = 4 };
 #define FRESH_ROW_BYTES(key_slabs) ((key_slabs)*SLAB_ROW_BYTES + 16)
 
 #endif

@@ -52,6 +52,16 @@ FUNCTION half2 signed_pair(uint bytes, uint i) {
                    __float2half2_rn(1024 + 128));
 }
 
+/* A numbered barrier for some of the group's warps. __syncthreads has number 0. */
+FUNCTION void meet(uint barrier, uint threads) {
+    asm volatile("barrier.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
+/* Counts towards a meeting, without waiting for it. */
+FUNCTION void pass(uint barrier, uint threads) {
+    asm volatile("barrier.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
 FUNCTION void prefetch_line(address at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
 
 FUNCTION float power_of_two(float x) {
@@ -119,10 +129,23 @@ FUNCTION void order_before_engines() {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
-FUNCTION void start_barrier(slot_barrier *barrier) {
-    asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(shared_address(barrier))
+FUNCTION void start_barrier(slot_barrier *barrier, uint arrivals = 1) {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(barrier)),
+                 "r"(arrivals)
                  : "memory");
     order_before_engines();
+}
+
+FUNCTION void arrive(slot_barrier *barrier) {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(barrier))
+                 : "memory");
+}
+
+/* Arrives once this thread's calls of copy_soon so far are done. */
+FUNCTION void arrive_after_copies(slot_barrier *barrier) {
+    asm volatile(
+        "cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(shared_address(barrier))
+        : "memory");
 }
 
 FUNCTION void expect_bytes(slot_barrier *barrier, uint bytes) {

@@ -40,7 +40,6 @@ struct iq3_grid {
 template <class Grid, uint TOP_BITS, uint SHARERS, bool IS_EVEN>
 struct grid_tile {
     static constexpr uint SLABS = BLOCK_SLABS, REACH = 32, POINTS = Grid::POINTS;
-    static constexpr bool IS_INLINE = true;
     static constexpr bool SPARES_TOPS = IS_EVEN && TOP_BITS, SPARES_SCALES = IS_EVEN && !TOP_BITS;
     static constexpr uint PLANE = 4 * WARP_THREADS, SIGNS_AT = SLABS * POINTS * PLANE,
                           TOPS_AT = SIGNS_AT + SLABS * PLANE,
@@ -114,7 +113,7 @@ struct grid_tile {
         return element<uint>(tile + SIGNS_AT + slab * PLANE, lane_index());
     }
 
-    METHOD grid_tile(const byte *from, const tiled_matrix &)
+    METHOD grid_tile(const byte *from)
         : tile(from), unit(element<half2>(from + UNITS_AT, lane_index() / 4)) {
         if (!IS_EVEN) tops = element<uint>(from + TOPS_AT, lane_index());
         if (SPARES_SCALES) {
@@ -145,10 +144,8 @@ struct grid_tile {
             EACH (i, 3) parities ^= parities << (4 << i);
             signs = with_top_nibble(signs, parities);
         }
-        /* The bits of 1025 make the field 1024 + the odd number that it stands for. */
-        const uint raised = mask_or(slab ? scales >> (4 * slab - 1) : scales << 1, BOTH_HALVES(30),
-                                    BOTH_HALVES(0x6401));
-        const half2 scale = __hmul2(__hsub2(as_halves(raised), __float2half2_rn(1024)), unit);
+        const half2 scale =
+            __hmul2(odd_scales(slab ? scales >> (4 * slab - 1) : scales << 1, 30), unit);
         EACH (eight, 4) {
             const uint2 words = Grid::look_up(indices + eight * POINTS);
             EACH (pair, 4) {

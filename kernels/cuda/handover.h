@@ -1,8 +1,8 @@
-/* Sums that the groups of a split hand to the last of them, with no fence or counter to wait for.
+/* Sums that the groups of a split hand to each other, with no fence or counter to wait for.
  *
  * They travel through memory that starts as zeros. No word is sent as zero, so the receiver reads
  * until all have come, and then clears them. This assumes that groups start in the order of their
- * indices, so that the senders are running by the time that it waits. */
+ * indices: a sender comes before its receiver, or among the few just after it. */
 #ifndef INGOT_KERNELS_CUDA_HANDOVER_H
 #define INGOT_KERNELS_CUDA_HANDOVER_H
 

@@ -12,6 +12,13 @@ FUNCTION float4 load_four(address row, uint column, uint width, bool is_aligned)
     return {x[0], x[1], x[2], x[3]};
 }
 
+FUNCTION void store_four(address row, uint column, uint width, bool is_aligned, float4 x) {
+    if (is_aligned) STORE_FLOAT4(row, column / 4, x);
+    EACH (i, 4) {
+        if (!is_aligned && column + i < width) STORE_FLOAT(row, column + i, float_of_four(x, i));
+    }
+}
+
 /* Each of a kernel's two rounds has its own memory, which saves a barrier. */
 FUNCTION float group_sum(float x, uint round) {
     constexpr uint WARPS = STAGE_THREADS / WARP_THREADS;

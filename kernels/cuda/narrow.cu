@@ -156,12 +156,11 @@ struct alignas(NARROW_RESULT_BYTES) narrow_result {
 
 /* Gives the sums of rows g and g + 8 in lane 4g. The input is the tensor cores' first column. */
 template <class Tile>
-FUNCTION float2 multiply_run(tile_ring<true> &ring, const tiled_matrix &matrix,
-                             const input_run &input, uint4 (&x)[2]) {
+FUNCTION float2 multiply_run(tile_ring<true> &ring, const input_run &input, uint4 (&x)[2]) {
     float sums[2][4] = {};
 #pragma unroll 1
     for (int column = 0; column < input.padded; column += BLOCK_COLUMNS) {
-        ring.take_block<Tile>(matrix, [&](const Tile &tile, uint slab, uint place) {
+        ring.take_block<Tile>([&](const Tile &tile, uint slab, uint place) {
             const byte *pieces = input.halves + 2 * column + place * SLAB_ROW_BYTES;
             uint weights[SLAB_WORDS];
             tile.decode(slab, weights);
@@ -217,11 +216,8 @@ FUNCTION void multiply_narrow(const narrow_arguments &a) {
     float2 scales;
     scales.x = share * scale_of(a.parts[place.part], stacked);
     scales.y = a.output.is_gated ? scale_of(a.parts[1], stacked) : scales.x;
-    /* Runs go to two sequences of places in turn, as they come from two. */
     const uint tile_slots = place.tile_step * WARP_ROWS * a.team_slots;
-    uint2 slots;
-    slots.x = slots_of_row(a, place.own_tile * WARP_ROWS + lane_index() / 4) + place.member;
-    slots.y = slots.x + (a.output.is_gated ? to_factors(a) : tile_slots);
+    uint slot = slots_of_row(a, place.own_tile * WARP_ROWS + lane_index() / 4) + place.member;
     narrow_result result(a, place, stacked);
 
     const auto await = [&] {
@@ -237,15 +233,13 @@ FUNCTION void multiply_narrow(const narrow_arguments &a) {
         uint4 x[2] = {};
 #pragma unroll 1
         for (uint run = 0; run < runs; run++) {
-            const tiled_matrix &matrix = a.parts[place.part + (run & a.output.is_gated)];
-            const float2 sums =
-                multiply_run<typename decltype(format)::type>(ring, matrix, input, x);
+            const float2 sums = multiply_run<typename decltype(format)::type>(ring, input, x);
             if (lane_index() % 4 == 0) {
-                element<float>(shared_memory, slots.x) = sums.x * scales.x;
-                element<float>(shared_memory, slots.x + 8 * a.team_slots) = sums.y * scales.x;
+                element<float>(shared_memory, slot) = sums.x * scales.x;
+                element<float>(shared_memory, slot + 8 * a.team_slots) = sums.y * scales.x;
             }
             scales = {scales.y, scales.x};
-            slots = {slots.y, slots.x + (2 * tile_slots >> a.output.is_gated)};
+            slot += ~run & a.output.is_gated ? to_factors(a) : tile_slots - to_factors(a);
         }
     });
     __syncthreads();

@@ -48,24 +48,12 @@ struct tile_source {
         return any_piece(a.type, bytes_on(matrix, row_of(half), a.row_bytes), index_of(slab));
     }
 
-    METHOD float_piece floats(uint half) const {
+    METHOD float_piece floats(uint slab, uint half) const {
         if (row_of(half) >= a.rows) return {};
-        return any_elements(a.type, bytes_on(matrix, row_of(half), a.row_bytes), index_of(0),
+        return any_elements(a.type, bytes_on(matrix, row_of(half), a.row_bytes), index_of(slab),
                             a.columns);
     }
 };
-
-FUNCTION void copy_file_rows(const tile_source &source, byte *to) {
-    const pack_arguments &a = source.a;
-    const uint bytes = a.block_bytes / WARP_ROWS, first = source.first_slab / BLOCK_SLABS * bytes;
-    EACH (i, WARP_ROWS) {
-        const uint row = source.first_row + i;
-        const byte *from = GLOBAL(byte, bytes_on(source.matrix, row, a.row_bytes));
-        for (uint at = lane_index(); at < bytes; at += WARP_THREADS) {
-            to[i * bytes + at] = row < a.rows && first + at < a.row_bytes ? from[first + at] : 0;
-        }
-    }
-}
 
 #define PACK_FORMAT(name, id, slabs, bytes)                                          \
     case id:                                                                         \
@@ -84,8 +72,5 @@ KERNEL(128, 4) pack_weights(ARGUMENTS(pack_arguments) a) {
     tile_source source = {a, bytes_on(a.source, matrix * a.rows, a.row_bytes),
                           block / across % down * WARP_ROWS, block % across * BLOCK_SLABS};
     byte *to = GLOBAL(byte, bytes_on(a.tiles, block, a.block_bytes));
-    switch (a.format) {
-        TILE_FORMATS(PACK_FORMAT)
-    default: copy_file_rows(source, to);
-    }
+    switch (a.format) { TILE_FORMATS(PACK_FORMAT) }
 }

@@ -3,7 +3,7 @@
 #ifndef INGOT_KERNELS_CUDA_RING_H
 #define INGOT_KERNELS_CUDA_RING_H
 
-#include "file_tile.h"
+#include "tiles.h"
 
 /* Runs of bytes, from two sequences in turn. */
 struct run_cursor {
@@ -19,6 +19,13 @@ struct run_cursor {
     }
 };
 
+#if IS_HOPPER
+FUNCTION slot_barrier *barriers_of(uint warp) {
+    __shared__ slot_barrier barriers[MAX_WARPS][MAX_RING_SLOTS];
+    return barriers[warp];
+}
+#endif
+
 template <bool IS_READ_ONCE>
 struct tile_ring {
     run_cursor cursor;
@@ -33,9 +40,8 @@ struct tile_ring {
 
     METHOD tile_ring(const tiled_matrix &matrix, run_cursor runs, uint rings_at, uint ring_bytes)
         : cursor(runs) {
-        __shared__ slot_barrier all_barriers[MAX_WARPS][MAX_RING_SLOTS];
         const uint warp = warp_index(), bytes = matrix.tile_bytes;
-        barriers = all_barriers[warp];
+        barriers = barriers_of(warp);
         memory_at = rings_at + warp * ring_bytes;
         slots = least(ring_bytes / slot_bytes(bytes), MAX_RING_SLOTS);
         if (lane_index() < slots) start_barrier(barriers + lane_index());
@@ -81,13 +87,11 @@ struct tile_ring {
 
     /* Calls use(tile, its slab, the block's slab) for each slab of the next block. */
     template <class Tile, class Use>
-    METHOD void take_block(const tiled_matrix &matrix, Use use) {
-        uint bytes = matrix.tile_bytes;
-        if constexpr (Tile::IS_INLINE) bytes = Tile::BYTES;
+    METHOD void take_block(Use use) {
         EACH (i, BLOCK_SLABS / Tile::SLABS) {
-            const Tile tile(acquire(bytes), matrix);
+            const Tile tile(acquire(Tile::BYTES));
             EACH (slab, Tile::SLABS) use(tile, slab, i * Tile::SLABS + slab);
-            release(bytes);
+            release(Tile::BYTES);
         }
     }
 };
@@ -104,11 +108,7 @@ struct tile_tag {
 
 template <address FORMATS = ALL_FORMATS, class Use>
 FUNCTION void with_format(uint format, Use use) {
-    switch (format) {
-        TILE_FORMATS(USE_FORMAT)
-    default:
-        if constexpr (FORMATS == ALL_FORMATS) use(tile_tag<file_tile>());
-    }
+    switch (format) { TILE_FORMATS(USE_FORMAT) }
 }
 
 FUNCTION address block_address(const tiled_matrix &matrix, uint stacked, uint row_tile, uint blocks,

@@ -6,9 +6,13 @@
 
 #include "tensor.h"
 
+FUNCTION address staged_panel(address staged, uint rows, uint column) {
+    return bytes_on(staged, column / SLAB_COLUMNS, rows * SLAB_ROW_BYTES);
+}
+
 /* Four halves, from a column that is a multiple of 4. */
 FUNCTION void store_staged(address staged, uint rows, uint row, uint column, uint2 halves) {
-    const address panel = bytes_on(staged, column / SLAB_COLUMNS, rows * SLAB_ROW_BYTES);
+    const address panel = staged_panel(staged, rows, column);
     const uint unit = column % 16 / 2, word = column % SLAB_COLUMNS / 16;
     STORE_UINT(panel + panel_offset(row, unit), word, halves.x);
     STORE_UINT(panel + panel_offset(row, unit + 1), word, halves.y);

@@ -43,8 +43,9 @@ FUNCTION uint sum_before(uint value) {
     __syncthreads();
     if (lane_index() == WARP_THREADS - 1) of_warp[threadIdx.x / WARP_THREADS] = sum;
     __syncthreads();
-    for (uint i = 0; i < threadIdx.x / WARP_THREADS; i++) sum += of_warp[i];
-    return sum - value;
+    uint earlier = lane_index() < threadIdx.x / WARP_THREADS ? of_warp[lane_index()] : 0;
+    EACH (i, 5) earlier += __shfl_xor_sync(~0u, earlier, 1 << i);
+    return earlier + sum - value;
 }
 
 /* Gives each expert's choices consecutive staged rows. Their order varies from run to run, but no
@@ -54,17 +55,28 @@ KERNEL(SORT_THREADS, 1) sort_choices(ARGUMENTS(sort_arguments) a) {
     __shared__ uint of_expert[SORT_THREADS];
     RELEASE_DEPENDENTS();
     const uint choices = LOAD_UINT(a.row_count, 0) * a.used, expert = threadIdx.x;
-    const auto count_in = [&](uint choice) {
-        const float id =
-            LOAD_FLOAT(a.routing, choice / a.used * a.routing_stride + choice % a.used);
-        return atomicAdd(of_expert + (uint)id, 1);
+    /* Calls use(choice, its expert's count before it) as it counts each. */
+    const auto count_all = [&](auto use) {
+        constexpr uint AT_ONCE = 4;
+        for (uint first = threadIdx.x; first < choices; first += AT_ONCE * SORT_THREADS) {
+            uint ids[AT_ONCE];
+            EACH (i, AT_ONCE) {
+                const uint choice = least(first + i * SORT_THREADS, choices - 1);
+                ids[i] =
+                    LOAD_FLOAT(a.routing, choice / a.used * a.routing_stride + choice % a.used);
+            }
+            EACH (i, AT_ONCE) {
+                const uint choice = first + i * SORT_THREADS;
+                if (choice < choices) use(choice, atomicAdd(of_expert + ids[i], 1));
+            }
+        }
     };
     wide_job *jobs = GLOBAL(wide_job, a.jobs);
     of_expert[expert] = 0;
     __syncthreads();
     AWAIT_INPUTS();
     for (uint i = threadIdx.x; i < a.job_count; i += SORT_THREADS) jobs[i] = {};
-    for (uint i = threadIdx.x; i < choices; i += SORT_THREADS) count_in(i);
+    count_all([](uint, uint) {});
     __syncthreads();
     const uint count = of_expert[expert];
     const uint first = sum_before(divide_up(count, STAGED_ROW_MULTIPLE) * STAGED_ROW_MULTIPLE);
@@ -75,26 +87,37 @@ KERNEL(SORT_THREADS, 1) sort_choices(ARGUMENTS(sort_arguments) a) {
     }
     of_expert[expert] = first;
     __syncthreads();
-    for (uint i = threadIdx.x; i < choices; i += SORT_THREADS) {
-        const uint place = count_in(i);
-        STORE_UINT(a.places, i, place);
-        STORE_UINT(a.choices, place, i);
-    }
+    count_all([&](uint choice, uint place) {
+        STORE_UINT(a.places, choice, place);
+        if (a.choices) STORE_UINT(a.choices, place, choice);
+    });
 }
 
 KERNEL(STAGE_THREADS, 4) combine_choices(ARGUMENTS(combine_arguments) a) {
+    constexpr uint AT_ONCE = 8;
     RELEASE_DEPENDENTS();
-    const uint row = blockIdx.x, column = blockIdx.y * STAGE_THREADS + threadIdx.x;
+    const uint row = blockIdx.x, column = 4 * (blockIdx.y * STAGE_THREADS + threadIdx.x);
     const bool is_live = row < LOAD_UINT(a.row_count, 0) && column < a.width;
     AWAIT_INPUTS();
     if (!is_live) return;
-    const float residual =
-        a.residual ? LOAD_FLOAT(row_at(a.residual, row, a.residual_stride), column) : 0;
-    float sum = 0;
-#pragma unroll 8
-    for (uint rank = 0; rank < a.used; rank++) {
-        sum = fmaf(LOAD_FLOAT(a.routing, row * a.routing_stride + a.used + rank),
-                   LOAD_FLOAT(row_at(a.parts, row * a.used + rank, a.width), column), sum);
+    const address residuals = row_at(a.residual, row, a.residual_stride),
+                  result = row_at(a.result, row, a.width);
+    const float4 residual = load_four(residuals, column, a.residual ? a.width : 0, false);
+    float4 sum = {};
+#pragma unroll 1
+    for (uint first = 0; first < a.used; first += AT_ONCE) {
+        float4 parts[AT_ONCE];
+        float shares[AT_ONCE];
+        uint places[AT_ONCE];
+        EACH (i, AT_ONCE) {
+            const uint rank = least(first + i, a.used - 1);
+            places[i] = LOAD_UINT(a.places, row * a.used + rank);
+            shares[i] = LOAD_FLOAT(a.routing, row * a.routing_stride + a.used + rank);
+        }
+        EACH (i, AT_ONCE)
+            parts[i] = load_if(first + i < a.used,
+                               floats_on(row_at(a.parts, places[i], a.part_stride), column));
+        EACH (i, AT_ONCE) sum = add_scaled(sum, parts[i], shares[i]);
     }
-    STORE_FLOAT(row_at(a.result, row, a.width), column, sum + residual);
+    store_four(result, column, a.width, a.width % 4 == 0, add_scaled(residual, sum, 1));
 }

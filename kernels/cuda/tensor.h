@@ -101,6 +101,12 @@ FUNCTION void pin(uint (&values)[COUNT]) {
                      "}, {%" #a0 ", %" #a1 ", %" #a2 ", %" #a3 "}, %" #b ", 1, 1, 1, %" #turned \
                      ";" : SUMS_##count(0)                                                      \
                      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(panel), "n"(IS_TURNED))
+#define PANELS_PRODUCT(n, count, a, b, is_added)                                             \
+    if constexpr (N == n)                                                                    \
+        asm volatile("{ .reg .pred p; setp.ne.u32 p, %" #is_added ", 0;\n"                   \
+                     "wgmma.mma_async.sync.aligned.m64n" #n "k16.f32.f16.f16 {" NAMES_##count \
+                     "}, %" #a ", %" #b ", p, 1, 1, 0, 0; }" : SUMS_##count(0)               \
+                     : "l"(own), "l"(panel), "r"((uint)adds))
 /* clang-format on */
 
 /* Four warps work together, in the background. Products between begin and end are a batch, whose
@@ -115,17 +121,17 @@ struct group_product {
         asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
     }
 
-    /* 128-byte swizzling, and 1024 bytes from 8 rows to the next. */
+    /* 128-byte swizzling, and 1024 bytes from 8 rows to the next. Adding 1 moves 16 bytes on. */
     static METHOD address describe(uint start) {
         return 1ull << 62 | 64ull << 32 | 64ull << 16 | (start & 0x3ffff) >> 4;
     }
 
-    /* As by_rows<64>, but with the group's own 64 rows in a panel too. */
-    static METHOD void panel_by_rows(float *sums, uint own, uint panel, uint step) {
-        asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {" NAMES_32
-                     "}, %32, %33, 1, 1, 1, 0, 0;"
-                     : SUMS_32(0)
-                     : "l"(describe(own) + 2 * step), "l"(describe(panel) + 2 * step));
+    /* As by_rows, but the group's own 64 rows are described too. Unless it `adds`, the sums
+     * start from zero. */
+    template <int N>
+    static METHOD void panel_by_rows(float *sums, address own, address panel, bool adds) {
+        PANELS_PRODUCT(64, 32, 32, 33, 34);
+        PANELS_PRODUCT(128, 64, 64, 65, 66);
     }
 
     template <int N, int IS_TURNED>

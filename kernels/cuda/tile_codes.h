@@ -9,6 +9,11 @@ FUNCTION int value_of(const piece &p, uint i) {
     return (signed char)(p.values[i / 4] >> i % 4 * 8);
 }
 
+/* Bytes 2i and 2i + 1 of a word, as a pair of codes. */
+FUNCTION uint widened_pair(uint bytes, uint i) {
+    return __byte_perm(bytes, 0, i ? 0x4342 : 0x4140);
+}
+
 /* WIDTH bits of each code, from bit FIRST on, in as many words for each lane. Row g + 8 lies four
  * bits up from row g, and is left there. */
 template <uint FIRST, uint WIDTH>
@@ -58,6 +63,16 @@ struct plane_codes {
     }
 };
 
+/* Q1_0's, which are 0 or 2. */
+struct sign_codes : bit_plane<1, 1> {
+    static constexpr uint RAISED = 16;
+
+    static METHOD void read(const byte *slab, uint (&codes)[SLAB_WORDS]) {
+        EACH (i, SLAB_WORDS) codes[i] = 0;
+        bit_plane::read(slab, codes);
+    }
+};
+
 /* Each lane's piece of row g, and then each lane's of row g + 8. */
 struct byte_codes {
     static constexpr uint BYTES = 2 * 16 * WARP_THREADS, RAISED = 1;
@@ -73,10 +88,8 @@ struct byte_codes {
     static METHOD void read(const byte *slab, uint (&codes)[SLAB_WORDS]) {
         EACH (row, 2) {
             const uint4 bytes = element<uint4>(slab, row * WARP_THREADS + lane_index());
-            EACH (pair, 8) {
-                codes[2 * pair + row] =
-                    __byte_perm(word_of_four(bytes, pair / 2), 0, pair % 2 ? 0x4342 : 0x4140);
-            }
+            EACH (pair, 8)
+                codes[2 * pair + row] = widened_pair(word_of_four(bytes, pair / 2), pair % 2);
         }
     }
 };
@@ -84,8 +97,8 @@ struct byte_codes {
 /* Nibbles that choose among eight values to add, the bytes of ADDED, and eight to take away. All
  * are below 128, so a shuffle whose selector has its top bit set, and repeats the sign, gives zero.
  * The bias is 128. */
-template <address ADDED, address TAKEN>
-struct table_codes {
+struct iq4_codes {
+    static constexpr address ADDED = 0x7159453526190d01, TAKEN = 0x0a1623314153687f;
     static constexpr uint BYTES = 16 * WARP_THREADS, RAISED = 1;
 
     static METHOD uint look_up(address table, uint nibbles) {
@@ -111,12 +124,41 @@ struct table_codes {
             const uint word = word_of_four(words, pair / 2), shift = pair % 2 * 16;
             const uint bytes = look_up(ADDED, word >> shift) + EACH_BYTE(128) -
                                look_up(TAKEN, (word ^ 0x88888888) >> shift);
-            EACH (row, 2) codes[2 * pair + row] = __byte_perm(bytes, 0, row ? 0x4342 : 0x4140);
+            EACH (row, 2) codes[2 * pair + row] = widened_pair(bytes, row);
         }
     }
 };
 
-typedef table_codes<0x7159453526190d01, 0x0a1623314153687f> iq4_codes;
-typedef table_codes<0x0c08060403020100, 0x0c08060403020100> fp4_codes;
+/* Twice an E2M1 number. Its bits stand where a half has its sign and the ends of its exponent and
+ * fraction, which makes it FP4_GAIN times a subnormal code, with no bias. A half has room for a
+ * second three bits down. The other two lie in the gaps, and a product moves their parts up. */
+struct fp4_codes {
+    static constexpr uint BYTES = 16 * WARP_THREADS, RAISED = 1, MASK = BOTH_HALVES(0x8e00);
+
+    static METHOD void pack(byte *slab, const piece (&rows)[2], int) {
+        uint words[4] = {};
+        EACH (i, SLAB_WORDS) {
+            const auto code = [&](uint j) {
+                return value_of(rows[i % 2], i / 2 * 2 + j) * FP4_GAIN * SUBNORMAL;
+            };
+            const uint pair = round_pair(code(0), code(1)), signs = pair & BOTH_HALVES(0x8000),
+                       place = i % 4;
+            words[i / 4] |=
+                (pair ^ signs) >> 3 * place | signs >> (place < 2 ? 3 * place : place - 1);
+        }
+        element<uint4>(slab, lane_index()) = {words[0], words[1], words[2], words[3]};
+    }
+
+    static METHOD void read(const byte *slab, uint (&codes)[SLAB_WORDS]) {
+        const uint4 words = element<uint4>(slab, lane_index());
+        EACH (i, 4) {
+            const uint word = word_of_four(words, i);
+            codes[4 * i] = word & MASK;
+            codes[4 * i + 1] = word << 3 & MASK;
+            codes[4 * i + 2] = (word & BOTH_HALVES(0x4038)) * (1 << 1 | 1 << 6) & MASK;
+            codes[4 * i + 3] = (word & BOTH_HALVES(0x2007)) * (1 << 2 | 1 << 9) & MASK;
+        }
+    }
+};
 
 #endif

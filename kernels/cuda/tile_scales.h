@@ -9,6 +9,26 @@ FUNCTION uint units_of(const piece (&rows)[2], float2 factors) {
     return round_pair(rows[0].unit * factors.x, rows[1].unit * factors.y);
 }
 
+/* What takes `bias` from codes with this scale. Those of row g + 8 are `raised` times too large. */
+FUNCTION half2 bias_offset(half2 scale, uint bias, uint raised = 1) {
+    return __hmul2(scale, as_halves(BOTH_HALVES(0x8000) | bias | bias * raised << 16));
+}
+
+/* Turns a slab's codes into weights. */
+FUNCTION void scale_codes(uint (&words)[SLAB_WORDS], half2 scale, half2 offset) {
+    EACH (i, SLAB_WORDS) {
+        const half2 code = as_halves(words[i]);
+        words[i] = as_bits(i % 2 ? __hfma2(code, __high2half2(scale), __high2half2(offset))
+                                 : __hfma2(code, __low2half2(scale), __low2half2(offset)));
+    }
+}
+
+/* One more than each half's bits in the even `mask`. The bits of 1025 make that 1024 + itself. */
+FUNCTION half2 odd_scales(uint bits, uint mask) {
+    const uint raised = mask_or(bits, BOTH_HALVES(mask), BOTH_HALVES(0x6401));
+    return __hsub2(as_halves(raised), __float2half2_rn(1024));
+}
+
 /* A minimum is read four bits up, and neither row's is raised. */
 FUNCTION void pack_both_units(byte *to, const piece (&rows)[2], float2 factors) {
     element<uint2>(to, lane_index() / 4) = {
@@ -16,23 +36,47 @@ FUNCTION void pack_both_units(byte *to, const piece (&rows)[2], float2 factors) 
         round_pair(rows[0].min_unit * factors.x / -16, rows[1].min_unit * factors.x / -16)};
 }
 
-/* A pair for each 32 columns. */
-template <uint SLABS>
+/* A pair for each so many COLUMNS. */
+template <uint SLABS, uint COLUMNS = 32>
 struct unit_scales {
-    static constexpr uint BYTES = SLABS * 16 * 4, REACH = 1;
+    static constexpr uint BYTES = SLABS * SLAB_COLUMNS / COLUMNS * 8 * 4, REACH = 1;
     const byte *units;
 
+    static METHOD uint place_of(uint slab) {
+        return COLUMNS == 32 ? 16 * slab + lane_index() / 2
+                             : slab * SLAB_COLUMNS / COLUMNS * 8 + lane_index() / 4;
+    }
+
     static METHOD void pack(byte *to, const piece (&pieces)[SLABS][2], float2 factors) {
-        EACH (slab, SLABS) {
-            element<uint>(to, 16 * slab + lane_index() / 2) = units_of(pieces[slab], factors);
-        }
+        EACH (slab, SLABS) element<uint>(to, place_of(slab)) = units_of(pieces[slab], factors);
     }
 
     METHOD unit_scales(const byte *from) : units(from) {}
-    METHOD half2 scale(uint slab) const {
-        return element<half2>(units, 16 * slab + lane_index() / 2);
-    }
+    METHOD half2 scale(uint slab) const { return element<half2>(units, place_of(slab)); }
     METHOD half2 offset(uint) const { return {}; }
+};
+
+/* Q4_1's and Q5_1's: for each 32 columns, a pair of units and one of offsets. */
+struct offset_scales {
+    static constexpr uint BYTES = BLOCK_SLABS * 16 * 8, REACH = 1;
+    uint2 words[BLOCK_SLABS];
+
+    static METHOD void pack(byte *to, const piece (&pieces)[BLOCK_SLABS][2], float2 factors) {
+        const float factor = factors.x * SUBNORMAL;
+        EACH (slab, BLOCK_SLABS) {
+            const piece(&rows)[2] = pieces[slab];
+            element<uint2>(to, 16 * slab + lane_index() / 2) = {
+                units_of(rows, factors),
+                round_pair(rows[0].min_unit * factor, rows[1].min_unit * factor)};
+        }
+    }
+
+    METHOD offset_scales(const byte *from) {
+        EACH (slab, BLOCK_SLABS) words[slab] = element<uint2>(from, 16 * slab + lane_index() / 2);
+    }
+
+    METHOD half2 scale(uint slab) const { return as_halves(words[slab].x); }
+    METHOD half2 offset(uint slab) const { return as_halves(words[slab].y); }
 };
 
 /* Q4_K's and Q5_K's. Each half of a slab's word is [min:6 scale:6 spare:4], and the fourth slab's
@@ -100,22 +144,25 @@ struct signed_scales {
     METHOD half2 offset(uint) const { return {}; }
 };
 
-/* MXFP4's are powers of two, and so keep only the upper byte of each half. */
-struct power_scales {
-    static constexpr uint BYTES = 8 * 16, REACH = 1;
+/* Scales with FRACTION_BITS, that SHARERS lanes have in common, keep a byte of each half: MXFP4's
+ * the top one, and NVFP4's the one after the sign. */
+template <uint SHARERS, uint FRACTION_BITS>
+struct byte_scales {
+    static constexpr uint BYTES = 8 * WARP_THREADS / SHARERS, REACH = 1, SHIFT = FRACTION_BITS > 2;
     uint2 bytes;
 
     static METHOD void pack(byte *to, const piece (&pieces)[BLOCK_SLABS][2], float2 factors) {
         EACH (slab, BLOCK_SLABS) {
-            element<unsigned short>(to, lane_index() / 2 * BLOCK_SLABS + slab) =
-                __byte_perm(units_of(pieces[slab], factors), 0, 0x31);
+            element<unsigned short>(to, lane_index() / SHARERS * BLOCK_SLABS + slab) =
+                __byte_perm(units_of(pieces[slab], factors) << SHIFT, 0, 0x31);
         }
     }
 
-    METHOD power_scales(const byte *from) : bytes(element<uint2>(from, lane_index() / 2)) {}
+    METHOD byte_scales(const byte *from) : bytes(element<uint2>(from, lane_index() / SHARERS)) {}
 
     METHOD half2 scale(uint slab) const {
-        return as_halves(__byte_perm(slab / 2 ? bytes.y : bytes.x, 0, slab % 2 ? 0x3424 : 0x1404));
+        const uint word = slab / 2 ? bytes.y : bytes.x;
+        return as_halves(__byte_perm(word, 0, slab % 2 ? 0x3424 : 0x1404) >> SHIFT);
     }
 
     METHOD half2 offset(uint) const { return {}; }

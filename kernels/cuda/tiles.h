@@ -9,14 +9,16 @@
 #ifndef INGOT_KERNELS_CUDA_TILES_H
 #define INGOT_KERNELS_CUDA_TILES_H
 
+#include <cuda_fp8.h>
+
 #include "grid_tile.h"
+#include "ternary_tiles.h"
 
 /* The slabs' codes, which are values plus BIAS, and then the scales. */
 template <class Codes, class Scales, uint TILE_SLABS, int BIAS>
 struct coded_tile {
     static constexpr uint SLABS = TILE_SLABS, BYTES = SLABS * Codes::BYTES + Scales::BYTES;
     static constexpr uint REACH = Scales::REACH;
-    static constexpr bool IS_INLINE = true;
     const byte *tile;
     const Scales scales;
 
@@ -30,22 +32,21 @@ struct coded_tile {
         Scales::pack(to + SLABS * Codes::BYTES, pieces, {factor, factor / Codes::RAISED});
     }
 
-    METHOD coded_tile(const byte *from, const tiled_matrix &)
-        : tile(from), scales(from + SLABS * Codes::BYTES) {}
+    METHOD coded_tile(const byte *from) : tile(from), scales(from + SLABS * Codes::BYTES) {}
 
     METHOD void decode(uint slab, uint (&weights)[SLAB_WORDS]) const {
         const half2 scale = scales.scale(slab);
-        const half2 bias = as_halves(BOTH_HALVES(0x8000) | BIAS | BIAS * Codes::RAISED << 16);
-        const half2 offset = BIAS ? __hmul2(scale, bias) : scales.offset(slab);
+        const half2 offset = BIAS ? bias_offset(scale, BIAS, Codes::RAISED) : scales.offset(slab);
         Codes::read(tile + slab * Codes::BYTES, weights);
-        EACH (i, SLAB_WORDS) {
-            const half2 code = as_halves(weights[i]);
-            weights[i] = as_bits(i % 2 ? __hfma2(code, __high2half2(scale), __high2half2(offset))
-                                       : __hfma2(code, __low2half2(scale), __low2half2(offset)));
-        }
+        scale_codes(weights, scale, offset);
     }
 };
 
+typedef coded_tile<sign_codes, unit_scales<4, 128>, 4, 1> q1_0_tile;
+typedef coded_tile<plane_codes<2>, unit_scales<4, 64>, 4, 1> q2_0_tile;
+typedef coded_tile<plane_codes<2>, unit_scales<4, 256>, 4, 1> tq2_0_tile;
+typedef coded_tile<plane_codes<4>, offset_scales, 4, 0> q4_1_tile;
+typedef coded_tile<plane_codes<4, 1>, offset_scales, 4, 0> q5_1_tile;
 typedef coded_tile<plane_codes<4>, unit_scales<4>, 4, 8> q4_0_tile;
 typedef coded_tile<plane_codes<4, 1>, unit_scales<4>, 4, 16> q5_0_tile;
 typedef coded_tile<byte_codes, unit_scales<2>, 2, 128> q8_0_tile;
@@ -56,18 +57,18 @@ typedef coded_tile<plane_codes<4, 1>, paired_scales, 4, 0> q5_k_tile;
 typedef coded_tile<plane_codes<4, 2>, signed_scales, 4, 32> q6_k_tile;
 typedef coded_tile<iq4_codes, unit_scales<4>, 4, 128> iq4_nl_tile;
 typedef coded_tile<iq4_codes, six_bit_scales<2>, 4, 128> iq4_xs_tile;
-typedef coded_tile<fp4_codes, power_scales, 4, 128> mxfp4_tile;
+typedef coded_tile<fp4_codes, byte_scales<2, 0>, 4, 0> mxfp4_tile;
+typedef coded_tile<fp4_codes, byte_scales<1, 3>, 4, 0> nvfp4_tile;
 
 /* For each step, each lane's four words. */
 struct f16_tile {
     static constexpr uint SLABS = 1, BYTES = WARP_ROWS * SLAB_ROW_BYTES, REACH = 1;
-    static constexpr bool IS_INLINE = true;
     const byte *tile;
 
     template <class Source>
     static METHOD void pack(byte *to, const Source &source, float factor) {
         EACH (row, 2) {
-            const float_piece weights = source.floats(row);
+            const float_piece weights = source.floats(0, row);
             EACH (pair, 8) {
                 element<uint>(to,
                               4 * (pair / 2 * WARP_THREADS + lane_index()) + pair % 2 * 2 + row) =
@@ -76,7 +77,7 @@ struct f16_tile {
         }
     }
 
-    METHOD f16_tile(const byte *from, const tiled_matrix &) : tile(from) {}
+    METHOD f16_tile(const byte *from) : tile(from) {}
 
     METHOD void decode(uint, uint (&weights)[SLAB_WORDS]) const {
         EACH (step, SLAB_STEPS) {
@@ -86,15 +87,50 @@ struct f16_tile {
     }
 };
 
+/* For each slab and row, each lane's piece. These are exact in F16, so the factor is 1. */
+struct f8_e4m3_tile {
+    static constexpr uint SLABS = 2, BYTES = SLABS * WARP_ROWS * SLAB_COLUMNS, REACH = 1;
+    const byte *tile;
+
+    template <class Source>
+    static METHOD void pack(byte *to, const Source &source, float) {
+        EACH (i, 2 * SLABS) {
+            const float_piece weights = source.floats(i / 2, i % 2);
+            EACH (j, PIECE_WEIGHTS) {
+                to[PIECE_WEIGHTS * (i * WARP_THREADS + lane_index()) + j] =
+                    __nv_cvt_float_to_fp8(weights.at[j], __NV_SATFINITE, __NV_E4M3);
+            }
+        }
+    }
+
+    METHOD f8_e4m3_tile(const byte *from) : tile(from) {}
+
+    METHOD void decode(uint slab, uint (&weights)[SLAB_WORDS]) const {
+        EACH (row, 2) {
+            const uint4 bytes =
+                element<uint4>(tile, (2 * slab + row) * WARP_THREADS + lane_index());
+            EACH (pair, 8) {
+                const uint two = word_of_four(bytes, pair / 2) >> pair % 2 * 16;
+                weights[2 * pair + row] = as_bits(__nv_cvt_fp8x2_to_halfraw2(two, __NV_E4M3));
+            }
+        }
+    }
+};
+
 #define CHECK_FORMAT(name, type, slabs, bytes) \
     static_assert(name##_tile::SLABS == slabs && name##_tile::BYTES == bytes);
 TILE_FORMATS(CHECK_FORMAT)
+
+#define CHECK_TYPE(upper, lower, id, weights, bytes, has_minimums, is_paired) \
+    static_assert(lower##_tile::BYTES * weights ==                            \
+                  WARP_ROWS * lower##_tile::SLABS * SLAB_COLUMNS * bytes);
+BLOCK_TYPES(CHECK_TYPE)
 
 #define REACH_OF_FORMAT(name, id, slabs, bytes) type == id ? name##_tile::REACH:
 
 /* The greatest number that a piece's scaling holds, before the factor. */
 FUNCTION float piece_bound(uint type, const piece &p) {
-    const uint reach = TILE_FORMATS(REACH_OF_FORMAT) abs(p.scale);
+    const uint reach = TILE_FORMATS(REACH_OF_FORMAT) 0;
     return fmaxf(fabsf(p.unit) * reach, fabsf(p.min_unit) / 16);
 }
 

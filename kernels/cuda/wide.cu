@@ -1,11 +1,24 @@
 /* Products for many tokens. A warp decodes one row tile into registers, and multiplies it by up to
  * N staged rows that the whole group shares. Where that gives too few groups, the columns are
- * split among several, and the last adds their sums in a fixed order. */
+ * split among several, which exchange their sums and add them in a fixed order. */
 #include "handover.h"
 #include "input.h"
 #include "output.h"
 #include "ring.h"
 #include "staged.h"
+
+#if IS_HOPPER
+/* Of the inputs' slots. */
+FUNCTION slot_barrier *barrier_of(uint slot) {
+    __shared__ slot_barrier barriers[MAX_RING_SLOTS];
+    return barriers + slot;
+}
+
+FUNCTION uint *finishers_of(uint slot) {
+    __shared__ uint finishers[MAX_RING_SLOTS];
+    return finishers + slot;
+}
+#endif
 
 /* The group's staged rows, a stage of slabs at a time. */
 template <int N>
@@ -15,24 +28,15 @@ struct input_ring {
     const wide_arguments &a;
     address first;
     uint bytes; /* of a panel's live rows */
-    uint stages, stage = 0;
+    uint sweep_stages, stages, stage = 0;
 
     METHOD address panel_source(uint at_stage, uint slab) const {
+        if (N <= MOST_SWEEPING_TOKENS && at_stage >= sweep_stages) at_stage %= sweep_stages;
         return bytes_on(first, at_stage * SLABS + slab, a.input_rows * SLAB_ROW_BYTES);
     }
 
 #if IS_HOPPER
     uint slot = 0, previous = 0, phase = 0;
-
-    static METHOD slot_barrier *barrier_of(uint slot) {
-        __shared__ slot_barrier barriers[MAX_RING_SLOTS];
-        return barriers + slot;
-    }
-
-    static METHOD uint *finishers_of(uint slot) {
-        __shared__ uint finishers[MAX_RING_SLOTS];
-        return finishers + slot;
-    }
 
     METHOD void request(uint into, uint at_stage) const {
         expect_bytes(barrier_of(into), SLABS * bytes);
@@ -106,12 +110,12 @@ struct input_ring {
 
 /* Each slab is decoded while the one before it is multiplied. */
 template <class Tile, int N>
-FUNCTION void multiply_blocks(tile_ring<N <= 64> &ring, input_ring<N> &inputs,
-                              const tiled_matrix &matrix, uint blocks, float (&sums)[N / 2]) {
+FUNCTION void multiply_blocks(tile_ring<N <= 64> &ring, input_ring<N> &inputs, uint blocks,
+                              float (&sums)[N / 2]) {
     pin(sums);
 #pragma unroll 1
     for (uint block = 0; block < blocks; block++) {
-        ring.template take_block<Tile>(matrix, [&](const Tile &tile, uint slab, uint place) {
+        ring.template take_block<Tile>([&](const Tile &tile, uint slab, uint place) {
             const uint within = place % inputs.SLABS;
             uint weights[SLAB_WORDS];
             tile.decode(slab, weights);
@@ -122,7 +126,7 @@ FUNCTION void multiply_blocks(tile_ring<N <= 64> &ring, input_ring<N> &inputs,
                 group_product::by_rows<N>(sums, weights + 4 * step, panel, step);
             }
             group_product::end();
-            group_product::wait<Tile::IS_INLINE>();
+            group_product::wait<1>();
             if (!within) inputs.release_previous();
             if (within == inputs.SLABS - 1) inputs.advance();
         });
@@ -131,40 +135,44 @@ FUNCTION void multiply_blocks(tile_ring<N <= 64> &ring, input_ring<N> &inputs,
     pin(sums);
 }
 
-/* Returns whether this group now holds the whole sums. */
-template <int N>
-FUNCTION bool join_splits(const wide_arguments &a, uint tokens, float (&sums)[N / 2]) {
-    const uint tile = (blockIdx.z / a.splits * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
-    const uint senders = a.splits - 1, split = blockIdx.z % a.splits;
+/* Each split adds up a share of the tokens, from `begin` to `end`, in its shared memory. A thread
+ * keeps to four rows. */
+FUNCTION void join_splits(const wide_arguments &a, uint count, uint begin, uint end) {
+    constexpr uint AT_ONCE = 8, TOKEN_STEP = 4 * WARP_THREADS / WARP_ROWS;
+    const uint fours = blockDim.x / TOKEN_STEP, pitch = fours + WIDE_SUM_PADDING / 4;
+    const uint split = blockIdx.x % a.splits, lowest = threadIdx.x / fours;
+    const uint first_group = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x - split;
     const address partials =
-        bytes_on(a.partials, tile * senders * (N / 8) * blockDim.x + threadIdx.x, 16);
-    const auto place_of = [&](uint sender, uint eight) {
-        const bool is_sent = sender < senders && 8 * eight < tokens;
-        return is_sent ? bytes_on(partials, sender * (N / 8) + eight, 16 * blockDim.x) : ABSENT;
+        bytes_on(a.partials, first_group * a.tokens * fours + threadIdx.x % fours, 16);
+    const auto place = [&](uint sender, uint token) {
+        return bytes_on(partials, sender * a.tokens + token, 16 * fours);
     };
-    if (split < senders) {
-        EACH (i, N / 8) {
-            const float4 four = {sums[4 * i], sums[4 * i + 1], sums[4 * i + 2], sums[4 * i + 3]};
-            if (8 * i < tokens) hand_over(place_of(split, i), four);
-        }
-        return false;
+    float4 *sums = (float4 *)shared_memory + threadIdx.x % fours;
+#pragma unroll 2
+    for (uint token = lowest; token < count; token += TOKEN_STEP) {
+        if (token < begin || token >= end) hand_over(place(split, token), sums[token * pitch]);
     }
-    /* Loads in flight: of so many eights of tokens, from so many senders. */
-    constexpr uint EIGHTS = N == 16 ? 1 : N == 32 ? 2 : 4, SENDERS = (N == 128 ? 4 : 8) / EIGHTS;
-    EACH (chunk, N / 8 / EIGHTS) {
-#pragma unroll 1
-        for (uint first = 0; first < senders && 8 * EIGHTS * chunk < tokens; first += SENDERS) {
-            const auto place = [&](uint i) {
-                return place_of(first + i / EIGHTS, chunk * EIGHTS + i % EIGHTS);
-            };
-            float4 parts[SENDERS * EIGHTS];
-            receive(parts, place);
-            EACH (i, SENDERS * EIGHTS) clear_received(place(i));
-            EACH (i, 4 * SENDERS * EIGHTS)
-                sums[4 * EIGHTS * chunk + i % (4 * EIGHTS)] += float_of_four(parts[i / 4], i % 4);
+    float4 total = {};
+    for (uint token = begin + lowest, sender = 0; token < end;) {
+        address places[AT_ONCE];
+        uint next_token = token, next_sender = sender;
+        EACH (i, AT_ONCE) {
+            const bool is_sent = next_token < end && next_sender != split;
+            places[i] = is_sent ? place(next_sender, next_token) : ABSENT;
+            if (++next_sender == a.splits) next_sender = 0, next_token += TOKEN_STEP;
+        }
+        float4 parts[AT_ONCE];
+        receive(parts, [&](uint i) { return places[i]; });
+        EACH (i, AT_ONCE) {
+            if (token >= end) break;
+            clear_received(places[i]);
+            total = add_scaled(total, sender == split ? sums[token * pitch] : parts[i], 1);
+            if (++sender < a.splits) continue;
+            sums[token * pitch] = total;
+            total = {}, sender = 0, token += TOKEN_STEP;
         }
     }
-    return true;
+    __syncthreads();
 }
 
 /* Where one of a group's rows lies. A gated group holds gates and then their factors. In any other,
@@ -174,15 +182,16 @@ struct row_place {
 
     METHOD row_place(const wide_arguments &a, uint own) {
         const uint rows = blockDim.x / WARP_THREADS * WARP_ROWS >> a.output.is_gated;
-        row = blockIdx.y * rows + own % rows;
+        row = blockIdx.y * a.sweeps * rows + own % rows;
         part = a.output.is_gated ? own / rows
                                  : part_of_group(a.parts, a.part_count, row / WIDE_UNIT_ROWS);
         row -= a.parts[part].first_group * WIDE_UNIT_ROWS;
     }
 };
 
-/* Writes the results from sums in shared memory. A thread keeps to four columns. */
-FUNCTION void finish_tile(const wide_arguments &a, const wide_job &job, uint head) {
+/* Writes some tokens' results from sums in shared memory. A thread keeps to four columns. */
+FUNCTION void finish_tile(const wide_arguments &a, const wide_job &job, uint head, uint begin,
+                          uint end) {
     constexpr uint AT_ONCE = 4;
     const product_output &output = a.output;
     const uint rows = blockDim.x / WARP_THREADS * WARP_ROWS, pitch = rows + WIDE_SUM_PADDING;
@@ -206,18 +215,18 @@ FUNCTION void finish_tile(const wide_arguments &a, const wide_job &job, uint hea
         factor_bias[j] = output.is_gated ? bias_of(factor, job.matrix, row + j) : 0;
     }
     const bool is_plain = !output.act && !output.is_gated && output.softcap == 0;
-    for (uint first = threadIdx.x / fours; first < job.count; first += AT_ONCE * step) {
+    for (uint first = begin + threadIdx.x / fours; first < end; first += AT_ONCE * step) {
         float4 addends[AT_ONCE];
         uint result_rows[AT_ONCE];
         EACH (i, AT_ONCE) {
-            const uint staged_row = job.first + least(first + i * step, job.count - 1);
+            const uint staged_row = job.first + least(first + i * step, end - 1);
             result_rows[i] = a.result_rows ? LOAD_UINT(a.result_rows, staged_row) : staged_row;
             addends[i] = load_four(row_at(residual, staged_row, output.residual_stride), 0,
                                    output.residual ? live : 0, is_aligned);
         }
         EACH (i, AT_ONCE) {
             const uint token = first + i * step;
-            if (token >= job.count) break;
+            if (token >= end) break;
             const float4 *sums = (const float4 *)shared_memory + (token * pitch + own) / 4;
             const float4 own_sums = sums[0], factors = output.is_gated ? sums[fours] : float4{};
             float y[4];
@@ -231,34 +240,34 @@ FUNCTION void finish_tile(const wide_arguments &a, const wide_job &job, uint hea
             if (a.staged_result)
                 store_staged(a.staged_result, a.input_rows, job.first + token, row, y);
             if (!output.result) continue;
-            const address to = row_at(result, result_rows[i], output.stride);
-            if (is_aligned) {
-                STORE_FLOAT4(to, 0, (float4{y[0], y[1], y[2], y[3]}));
-            } else {
-                EACH (j, 4)
-                    if (j < live) STORE_FLOAT(to, j, y[j]);
-            }
+            store_four(row_at(result, result_rows[i], output.stride), 0, live, is_aligned,
+                       {y[0], y[1], y[2], y[3]});
         }
     }
 }
 
+/* Writes a warp's results from its registers, while its rings go on fetching. */
 template <int N>
-FUNCTION void multiply_wide(const wide_arguments &a) {
-    RELEASE_DEPENDENTS();
-    const uint head = blockIdx.z / a.splits, split = blockIdx.z % a.splits;
-    wide_job job = {head, blockIdx.x * N, 0};
-    if (a.jobs) {
-        AWAIT_INPUTS();
-        job = GLOBAL(wide_job, a.jobs)[blockIdx.x];
-    } else {
-        const uint rows = LOAD_UINT(a.row_count, 0);
-        job.count = job.first < rows ? least(rows - job.first, N) : 0;
+FUNCTION void finish_sweep(const wide_arguments &a, const wide_job &job, uint first_row,
+                           const float (&sums)[N / 2]) {
+    const uint row = first_row + lane_index() / 4, first_token = lane_index() % 4 * 2;
+    const float scale = scale_of(a.parts[0], job.matrix);
+    const float bias[2] = {bias_of(a.parts[0], job.matrix, row),
+                           bias_of(a.parts[0], job.matrix, row + 8)};
+    const address result =
+        floats_on(row_at(a.output.result, job.first + first_token, a.output.stride), row);
+    EACH (i, N / 2) {
+        const uint on = i / 4 * 8 + i % 2, half = i / 2 % 2;
+        if (first_token + on < job.count)
+            STORE_FLOAT(row_at(result, on, a.output.stride), 8 * half,
+                        fmaf(sums[i], scale, bias[half]));
     }
-    if (!job.count) {
-        AWAIT_INPUTS();
-        return;
-    }
+}
 
+/* Returns whether it left sums in shared memory, still to be finished. */
+template <int N>
+FUNCTION bool multiply_job(const wide_arguments &a, const wide_job &job) {
+    const uint head = blockIdx.z, split = blockIdx.x % a.splits;
     const uint warp = warp_index(), warps = blockDim.x / WARP_THREADS;
     const row_place place(a, warp * WARP_ROWS);
     const tiled_matrix &matrix = a.parts[place.part];
@@ -266,35 +275,78 @@ FUNCTION void multiply_wide(const wide_arguments &a) {
     const uint tile = least(place.row, matrix.rows - 1) / WARP_ROWS;
     const uint first = split * a.blocks / a.splits,
                blocks = (split + 1) * a.blocks / a.splits - first;
+    const uint sweeps = N <= MOST_SWEEPING_TOKENS ? a.sweeps : 1;
+    const address tiles = block_address(matrix, job.matrix, tile, a.blocks, first);
+    const uint sweep_bytes = sweeps > 1 ? warps * a.blocks * matrix.block_bytes : 0;
     tile_ring<N <= 64> ring(matrix,
-                            {block_address(matrix, job.matrix, tile, a.blocks, first), 0, 0,
-                             blocks * matrix.block_bytes, 1},
+                            {tiles, sweeps > 1 ? tiles + sweep_bytes : 0, 2 * sweep_bytes,
+                             blocks * matrix.block_bytes, sweeps},
                             a.rings_at, a.ring_bytes);
+    const uint stages = blocks * BLOCK_SLABS / input_ring<N>::SLABS;
     const address panels = bytes_on(a.input, first * BLOCK_SLABS, a.input_rows * SLAB_ROW_BYTES);
     input_ring<N> inputs = {
         a, bytes_on(panels, head * a.head_rows + job.first, SLAB_ROW_BYTES),
-        divide_up(job.count, STAGED_ROW_MULTIPLE) * STAGED_ROW_MULTIPLE * SLAB_ROW_BYTES,
-        blocks * BLOCK_SLABS / input_ring<N>::SLABS};
+        divide_up(job.count, STAGED_ROW_MULTIPLE) * STAGED_ROW_MULTIPLE * SLAB_ROW_BYTES, stages,
+        sweeps * stages};
     inputs.start();
     float sums[N / 2] = {};
+    /* Around the choice of format, this loop would keep every format's constants in registers. */
     with_format(__shfl_sync(~0u, matrix.format, 0), [&](auto format) {
-        multiply_blocks<typename decltype(format)::type, N>(ring, inputs, matrix, blocks, sums);
+#pragma unroll 1
+        for (uint sweep = 0; sweep < sweeps; sweep++) {
+            EACH (i, N / 2) sums[i] = 0;
+            multiply_blocks<typename decltype(format)::type, N>(ring, inputs, blocks, sums);
+            if (sweeps > 1) finish_sweep<N>(a, job, place.row + sweep * warps * WARP_ROWS, sums);
+        }
     });
-    if (a.splits > 1 && !join_splits<N>(a, job.count, sums)) return;
+    if (sweeps > 1) return false;
 
     __syncthreads();
     const uint pitch = warps * WARP_ROWS + WIDE_SUM_PADDING, lane = lane_index();
     float *own = (float *)shared_memory + lane % 4 * 2 * pitch + warp * WARP_ROWS + lane / 4;
     EACH (i, N / 2) own[(i / 4 * 8 + i % 2) * pitch + i / 2 % 2 * 8] = sums[i];
     __syncthreads();
-    finish_tile(a, job, head);
+    return true;
 }
 
-#define WIDE_KERNEL(tokens)                                                      \
-    KERNEL(MAX_THREADS, 1) multiply_wide_##tokens(ARGUMENTS(wide_arguments) a) { \
-        multiply_wide<tokens>(a);                                                \
+/* A job takes the narrowest product that holds it, down to LEAST. Its sums are the same in each. */
+template <int MOST, int LEAST>
+FUNCTION bool multiply_fitted(const wide_arguments &a, const wide_job &job) {
+    if constexpr (MOST > LEAST) {
+        if (__shfl_sync(~0u, job.count, 0) <= MOST / 2)
+            return multiply_fitted<MOST / 2, LEAST>(a, job);
     }
-WIDE_KERNEL(16)
-WIDE_KERNEL(32)
-WIDE_KERNEL(64)
-WIDE_KERNEL(128)
+    return multiply_job<MOST>(a, job);
+}
+
+template <int MOST, int LEAST>
+FUNCTION void multiply_wide(const wide_arguments &a) {
+    RELEASE_DEPENDENTS();
+    const uint head = blockIdx.z, index = blockIdx.x / a.splits, split = blockIdx.x % a.splits;
+    wide_job job = {head, index * a.tokens, 0};
+    if (a.jobs) {
+        AWAIT_INPUTS();
+        job = GLOBAL(wide_job, a.jobs)[index];
+    } else {
+        const uint rows = LOAD_UINT(a.row_count, 0);
+        job.count = job.first < rows ? least(rows - job.first, a.tokens) : 0;
+    }
+    if (!job.count) {
+        AWAIT_INPUTS();
+        return;
+    }
+    if (!multiply_fitted<MOST, LEAST>(a, job)) return;
+    const uint share = divide_up(job.count, a.splits);
+    const uint begin = split * share, end = least(begin + share, job.count);
+    if (a.splits > 1) join_splits(a, job.count, begin, end);
+    finish_tile(a, job, head, begin, end);
+}
+
+/* The first two leave registers for the next kernel to start beside them. */
+#define WIDE_KERNEL(name, most, least)                                         \
+    KERNEL(MAX_THREADS, 1) multiply_wide_##name(ARGUMENTS(wide_arguments) a) { \
+        multiply_wide<most, least>(a);                                         \
+    }
+WIDE_KERNEL(16, 16, 16)
+WIDE_KERNEL(32, 32, 32)
+WIDE_KERNEL(many, IS_HOPPER ? 128 : 64, IS_HOPPER ? 32 : 64)

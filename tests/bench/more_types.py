@@ -9,17 +9,21 @@ import numpy as np
 
 # name: (type id, weights in a block, its bytes, offset of its unit, deviation if that is 1)
 TYPES = {
+    "q4_1": (3, 32, 20, 0, 5),
     "q5_0": (6, 32, 22, 0, 9),
     "q2_k": (10, 256, 84, 80, 10),
     "q3_k": (11, 256, 110, 108, 43),
     "q5_k": (13, 256, 176, 0, 337),
     "iq2_xxs": (16, 256, 66, 0, 51),
     "iq3_xxs": (18, 256, 98, 0, 150),
+    "iq1_s": (19, 256, 50, 0, 7),
     "iq4_nl": (20, 32, 18, 0, 68),
     "iq3_s": (21, 256, 110, 0, 110),
     "iq2_s": (22, 256, 82, 0, 51),
     "iq4_xs": (23, 256, 136, 0, 1260),
+    "tq1_0": (34, 256, 54, 52, 1),
     "mxfp4": (39, 32, 17, 0, 6),
+    "q1_0": (41, 128, 18, 0, 1),
 }
 
 
@@ -30,6 +34,8 @@ def random_blocks(kind: str, std: float, rng: np.random.Generator) -> np.ndarray
         blocks[:, unit_at] = 128 + round(np.log2(std / deviation))
         return blocks
     units = rng.choice([-1.0, 1.0], (len(blocks), 1)) * std / deviation
+    if kind == "q4_1":
+        units = units * [1, -7.5]
     # Each minimum equals its scale, which centres the group.
     if kind == "q2_k":
         blocks[:, :16] = (blocks[:, :16] & 15) * 17

@@ -75,6 +75,7 @@ static const char *const small_cases[] = {
     "store heads=2 rope=64 strided " LATENT FEW,
     "attend heads=2 kv_heads=1 width={64,128,256} cache={F32,F16,Q8_0,Q4_0}" SHORT,
     "attend heads=2 width={8,24,80,96,512} cache={F32,F16}" SHORT,
+    "attend heads=2 kv_heads=1 width={96,512} cache={Q8_0,Q4_0} sinks gate" SHORT,
     "attend heads={1,3,7,8,16} kv_heads=1 width=32" SHORT,
     "attend heads=22 kv_heads=11 width=32 rope=32 qk_norm cache={F16,Q4_0} steps=40/1",
     "attend heads=6 kv_heads={2,3,6}" SHORT,
@@ -82,7 +83,8 @@ static const char *const small_cases[] = {
     "cache=Q4_0 values=F16}",
     "attend cache={F32,F16} {sinks,alibi,softcap,gate,shared,v_norm,rope=64 halves qk_norm gain,"
     "rope=32 magnitude gate strided offset=3}" SHORT,
-    "attend heads={2,20} kv_heads=1 width={72,128} rope=64 {,halves qk_norm gain v_norm,window=5} "
+    "attend heads={2,20} kv_heads=1 width={72,128,256} rope=64 {,halves qk_norm gain "
+    "v_norm,window=5} "
     "steps=62n/1/3/2+9/1+1+1/16/49n/15",
     "attend heads=2 window={1,16,64,100} {cache=F32,sinks alibi softcap}",
     "attend heads=2 window=40 {sees=9,shared,cache=Q8_0 rope=64}",
@@ -144,9 +146,12 @@ static const char *const large_cases[] = {
     "steps=2048n/2048l/1/3/33/1+70+1",
     "attend heads=2 kv_heads=1 steps=4096n/4096n/4096l/1/7",
     "attend heads=32 kv_heads=8 width=128 rope=128 halves qk_norm gain",
-    "attend heads=16 rope=64 " LATENT "steps=512/1/7/1+33+1",
+    "attend heads=16 rope=64 cache={F16,Q8_0} " LATENT "steps=512/2048n/2048n/1/7/1+33+1",
+    "attend heads=6 kv_heads=1 width={96,256,512} cache={F16,Q4_0} {gate,window=700 alibi softcap} "
+    "steps=1500n/100/1/17/1+70+1",
     "moe silu type=Q4_K down={Q8_0,Q5_0} width=2048 hidden=1408 experts=64 used=6 steps=1/4/17",
     "moe silu type=Q4_K down=Q6_K width=512 hidden=256 experts=128 used=8 {,uneven}" MANY,
+    "moe clamped bias scales type=Q8_0 width=1024 hidden=256 experts=64 used=4 uneven steps=70/512",
     "moe clamped bias type=MXFP4 width=2880 hidden=2880 experts=8 used=4 steps=1/9",
     "conv width=8192" MANY,
     "delta width=128 heads=32 key_heads=16" MANY,
