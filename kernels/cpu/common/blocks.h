@@ -88,8 +88,9 @@ INLINE void next_tile(coding_traits coding, int rows, chunk_product *job) {
     const int row = job->row;
     if (job->finish) fetch_residual(job->finish, row, rows);
     const uint8_t *input = job->input + row * input_chunk_bytes(coding.group);
-    for (int i = 0; splits_input(coding) && i < rows; i++)
+    for (int i = 0; splits_input(coding) && i < rows; i++) {
         split_input(input + i * input_chunk_bytes(coding.group), job->chunk.input_nibbles[i]);
+    }
 #ifdef HAS_SHORT_DOT
     if (is_short(coding))
         short_tile(coding, rows, &job->chunk, (const short_input *)input,
