@@ -146,7 +146,9 @@ static const char *const large_cases[] = {
     "steps=2048n/2048l/1/3/33/1+70+1",
     "attend heads=2 kv_heads=1 steps=4096n/4096n/4096l/1/7",
     "attend heads=32 kv_heads=8 width=128 rope=128 halves qk_norm gain",
-    "attend heads=16 rope=64 cache={F16,Q8_0} " LATENT "steps=512/2048n/2048n/1/7/1+33+1",
+    /* Many heads and a deep cache at once would take `ref` longer than SECONDS_ON_A_GPU. */
+    "attend heads=16 rope=64 cache={F16,Q8_0} " LATENT "steps=512/512n/1/7/1+33+1",
+    "attend heads=1 rope=64 cache={F16,Q8_0} " LATENT "steps=512/2048n/2048n/1/7/1+33+1",
     "attend heads=6 kv_heads=1 width={96,256,512} cache={F16,Q4_0} {gate,window=700 alibi softcap} "
     "steps=1500n/100/1/17/1+70+1",
     "moe silu type=Q4_K down={Q8_0,Q5_0} width=2048 hidden=1408 experts=64 used=6 steps=1/4/17",
