@@ -11,7 +11,7 @@
 
 enum { HUGE_PAGE = 2 << 20, SMALL_START = 256 << 10 };
 enum { SLICE_TOKENS = 256 }; /* about as many rows as one product takes */
-enum { PROBE_BYTES = 512 << 20, PROBE_PIECE = 4 << 20, PROBE_ROUNDS = 9 };
+enum { PROBE_BYTES = 512 << 20, PROBE_PIECE = 4 << 20, PROBE_ROUNDS = 12 };
 
 static int list_devices(ingot_device_info *devices, int capacity) {
     ingot_error error;
@@ -111,8 +111,8 @@ static bool measure_bandwidth(device *self, double *bytes_per_second, ingot_erro
     *bytes_per_second = 0;
     for (int round = 0; round < PROBE_ROUNDS; round++) {
         /* Processors differ in what suits them, so the limit is the best of several ways. */
-        job.streams = (const int[]){1, 4, 8}[round / 3];
-        job.ahead = (const int[]){0, 1024, 4096}[round % 3] / job.streams;
+        job.streams = (const int[]){1, 4, 8}[round / 4];
+        job.ahead = (const int[]){0, 1024, 4096, 8192}[round % 4] / job.streams;
         const double start = clock_seconds();
         threads_for_each(cpu->pool, PROBE_BYTES / PROBE_PIECE, read_piece, &job);
         *bytes_per_second = fmax(*bytes_per_second, PROBE_BYTES / (clock_seconds() - start));

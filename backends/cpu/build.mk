@@ -1,6 +1,6 @@
 # Each kernel set is compiled for its own instructions, and chosen at run time.
 MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
-KERNEL_SETS_x86_64 := avx2 avxvnni avx512 avx512vnni zen4 amx
+KERNEL_SETS_x86_64 := avx2 avxvnni avx512 avx512vnni zen4 zen5 amx
 KERNEL_SETS_aarch64 := dotprod i8mm
 CPU_KERNEL_SOURCES := $(wildcard kernels/cpu/*.c) \
 	$(patsubst %,kernels/cpu/%/kernels.c,generic $(KERNEL_SETS_$(MACHINE)))
@@ -13,6 +13,7 @@ FLAGS_kernels/cpu/avxvnni/ := $(FLAGS_kernels/cpu/avx2/) -mavxvnni
 FLAGS_kernels/cpu/avx512/ := -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma
 FLAGS_kernels/cpu/avx512vnni/ := $(FLAGS_kernels/cpu/avx512/) -mavx512vnni
 FLAGS_kernels/cpu/zen4/ := $(FLAGS_kernels/cpu/avx512vnni/) -mavx512vbmi
+FLAGS_kernels/cpu/zen5/ := $(FLAGS_kernels/cpu/zen4/)
 FLAGS_kernels/cpu/amx/ := $(FLAGS_kernels/cpu/avx512vnni/)
 FLAGS_kernels/cpu/dotprod/ := -march=armv8.2-a+dotprod
 FLAGS_kernels/cpu/i8mm/ := -march=armv8.2-a+dotprod+i8mm

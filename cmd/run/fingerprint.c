@@ -48,20 +48,27 @@ static uint64_t hash_model(run_engine *engine) {
     return add_number(add_number(hash, capacity->key_type), capacity->value_type);
 }
 
+/* Kernel sets round differently, and a CPU's description names its set. One that has the bits of an
+ * older set shares its files, since its processors used to run that one. */
+static const char *rounding_of(const char *description) {
+    static const char *const same_bits[][2] = {{"amx", "avx512vnni"}, {"zen5", "zen4"}};
+    for (size_t i = 0; i < COUNT_OF(same_bits); i++) {
+        if (!strcmp(description, same_bits[i][0])) return same_bits[i][1];
+    }
+    return description;
+}
+
 uint64_t fingerprint_state(run_engine *engine) {
     uint64_t hash = add_string(hash_model(engine), INGOT_VERSION);
     /* Stored prompt caches hold this hash, so a family must keep its count of ops. */
     for (int i = 0; i < ingot_model_op_count(engine->model); i++) {
         hash = add_string(hash, ingot_model_op(engine->model, i).device);
     }
-    /* Kernel sets round differently, and a CPU's description names its set. Only amx has the
-     * bits of another set, whose files it shares. */
     ingot_device_info devices[4 * INGOT_MAX_DEVICES];
     const int count = ingot_list_devices(devices, COUNT_OF(devices));
     for (int i = 0; i < count; i++) {
         if (strstr(ingot_model_describe(engine->model)->devices, devices[i].name)) {
-            const bool is_amx = strcmp(devices[i].description, "amx") == 0;
-            hash = add_string(hash, is_amx ? "avx512vnni" : devices[i].description);
+            hash = add_string(hash, rounding_of(devices[i].description));
         }
     }
     return hash;

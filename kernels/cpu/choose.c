@@ -7,7 +7,7 @@
 #include "cpu/kernels.h"
 
 extern const cpu_kernels generic_kernels, avx2_kernels, avxvnni_kernels, avx512_kernels,
-    avx512vnni_kernels, zen4_kernels, amx_kernels, dotprod_kernels, i8mm_kernels;
+    avx512vnni_kernels, zen4_kernels, zen5_kernels, amx_kernels, dotprod_kernels, i8mm_kernels;
 
 static bool always(void) { return true; }
 
@@ -17,18 +17,22 @@ static bool always(void) { return true; }
 #define has_avx512 always
 #define has_avx512vnni always
 #define is_zen4 always
+#define is_zen5 always
 #define has_amx always
 #elif defined(__x86_64__)
 #include <cpuid.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Whether a word of a CPUID leaf, from EAX (0) to EDX (3), has a bit that compilers may not name.
- */
-static bool has_bit(unsigned leaf, unsigned subleaf, int word, int bit) {
+/* A word of a CPUID leaf, from EAX (0) to EDX (3), for what compilers may not name. */
+static unsigned read_word(unsigned leaf, unsigned subleaf, int word) {
     unsigned words[4] = {0};
     __get_cpuid_count(leaf, subleaf, &words[0], &words[1], &words[2], &words[3]);
-    return words[word] >> bit & 1;
+    return words[word];
+}
+
+static bool has_bit(unsigned leaf, unsigned subleaf, int word, int bit) {
+    return read_word(leaf, subleaf, word) >> bit & 1;
 }
 
 static bool has_avx2(void) {
@@ -46,6 +50,12 @@ static bool has_avx512(void) {
 static bool has_avx512vnni(void) { return has_avx512() && __builtin_cpu_supports("avx512vnni"); }
 static bool is_zen4(void) {
     return has_avx512vnni() && __builtin_cpu_supports("avx512vbmi") && __builtin_cpu_is("amd");
+}
+
+/* Or any later family. */
+static bool is_zen5(void) {
+    const unsigned version = read_word(1, 0, 0);
+    return is_zen4() && (version >> 8 & 15) + (version >> 20 & 255) >= 0x1a;
 }
 
 /* Linux lets a process use the unit's registers only once it has asked. */
@@ -69,7 +79,8 @@ static const struct {
 #if defined(__x86_64__)
     {&avx2_kernels, has_avx2},     {&avxvnni_kernels, has_avxvnni},
     {&avx512_kernels, has_avx512}, {&avx512vnni_kernels, has_avx512vnni},
-    {&zen4_kernels, is_zen4},      {&amx_kernels, has_amx},
+    {&zen4_kernels, is_zen4},      {&zen5_kernels, is_zen5},
+    {&amx_kernels, has_amx},
 #elif defined(__aarch64__)
     {&dotprod_kernels, has_dotprod},
     {&i8mm_kernels, has_i8mm},

@@ -33,11 +33,15 @@ check_caches() {
     check_caches "$STORED"/{qwen35moe,jamba,gemma4-shared,deepseek2-v3}.*.cache.gz
 }
 
-@test "amx uses the caches of avx512vnni" {
-    INGOT_CPU='' ingot-run --list-devices | grep -qE '^cpu +amx ' || skip "no AMX"
-    cp "$STORED"/toy.avx512vnni.f16.f16.cache.gz toy.amx.f16.f16.cache.gz
-    check_caches toy.amx.f16.f16.cache.gz
+check_inherited_cache() {
+    INGOT_CPU=$1 ingot-run --list-devices | grep -qE "^cpu +$1 " || skip "no $1"
+    cp "$STORED/toy.$2.f16.f16.cache.gz" "toy.$1.f16.f16.cache.gz"
+    check_caches "toy.$1.f16.f16.cache.gz"
 }
+
+@test "amx uses the caches of avx512vnni" { check_inherited_cache amx avx512vnni; }
+
+@test "zen5 uses the caches of zen4" { check_inherited_cache zen5 zen4; }
 
 @test "a batch resumes from its journal" {
     cp "$STORED"/answers.jsonl{,.resume} .

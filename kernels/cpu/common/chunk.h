@@ -195,7 +195,7 @@ INLINE void read_head(const panel_format *format, const uint8_t *head, int colum
                   : read_fields(format, 8, 16, head, chunk);
     }
     for (const uint8_t *line = head; STREAM_AHEAD && line < chunk->codes; line += LINE_BYTES)
-        fetch_far(line, STREAM_AHEAD);
+        fetch_stream(line, STREAM_AHEAD);
 }
 
 static void chunk_open(const panel_format *format, const uint8_t *head, int columns,
@@ -215,7 +215,7 @@ INLINE void open_coding(coding_traits coding, const panel_format *format, const 
                                 .field_bias = is_six ? 128 : 0,
                                 .has_mins = !is_six,
                                 .group = coding.group};
-    if (SPLITS_PANELS && !coding.has_table && coding.bits >= 4 && coding.bits <= 6 &&
+    if (STREAM_AHEAD && !coding.has_table && coding.bits >= 4 && coding.bits <= 6 &&
         format->field_bits)
         read_head(&known, head, CHUNK_COLUMNS, chunk);
     else

@@ -38,7 +38,7 @@ INLINE void float_tile(float_kind kind, bool is_split, int rows, const float_pro
         EACH_CELL(1) {
             column[v] = load_kind(kind, weights + v * vector_bytes);
             if (v * vector_bytes % LINE_BYTES == 0)
-                fetch_far(weights + v * vector_bytes, product->ahead);
+                fetch_stream(weights + v * vector_bytes, product->ahead);
         }
         EACH_CELL(rows) {
             const float *x = input + row * FLOAT_STRIDE + k;

@@ -162,7 +162,7 @@ static uint32_t stream(const uint8_t *bytes, size_t size, int count, int ahead) 
     words sum = {0};
     for (size_t at = 0; at < size; at += LINE_BYTES) {
         for (int run = 0; run < count; run++) {
-            if (ahead) fetch_far(bytes + run * size + at, ahead);
+            if (ahead) fetch_stream(bytes + run * size + at, ahead);
             sum += (words)load(bytes + run * size + at);
         }
     }

@@ -26,7 +26,13 @@
 #define STREAM_AHEAD 1024
 #endif
 
-/* The same, for codes of eight bits. */
+/* How near that brings it, as __builtin_prefetch takes it. On most processors, fetching into the
+ * first cache slows a stream down. */
+#ifndef STREAM_LOCALITY
+#define STREAM_LOCALITY 2
+#endif
+
+/* STREAM_AHEAD for codes of eight bits. */
 #ifndef BYTE_STREAM_AHEAD
 #define BYTE_STREAM_AHEAD STREAM_AHEAD
 #endif
@@ -101,15 +107,19 @@ INLINE void fetch(const void *base, ptrdiff_t offset) {
     __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)offset));
 }
 
-/* From memory, only as far as the second cache. Fetching into the first slows a stream down. */
+/* From memory, only as far as the second cache. */
 INLINE void fetch_far(const void *base, ptrdiff_t offset) {
     __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)offset), 0, 2);
+}
+
+INLINE void fetch_stream(const void *base, ptrdiff_t offset) {
+    __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)offset), 0, STREAM_LOCALITY);
 }
 
 /* Fetches what lies `ahead`, unless that is 0, of `size` bytes that are being read. */
 INLINE void fetch_ahead(const uint8_t *bytes, int size, int ahead) {
     if (!ahead) return;
-    UNROLLED for (int at = 0; at < size; at += LINE_BYTES) fetch_far(bytes + at, ahead);
+    UNROLLED for (int at = 0; at < size; at += LINE_BYTES) fetch_stream(bytes + at, ahead);
 }
 
 typedef enum { FOLD_SUM, FOLD_LARGEST, FOLD_WORD_SUM } fold_kind;

@@ -1,0 +1,9 @@
+/* Zen 5's own prefetching falls behind a product. Weights are fetched from far ahead, and marked as
+ * read only once. */
+#define STREAM_AHEAD 8192
+#define STREAM_LOCALITY 0
+#include "cpu/zen4/vector.h"
+/* The kernels, over those vectors. */
+#include "cpu/common/set.h"
+
+const cpu_kernels zen5_kernels = KERNEL_SET("zen5");
