@@ -3,7 +3,7 @@
 
 #include "cpu/cpu.h"
 
-enum { ITEM_COLUMNS = 128 };
+enum { FEWEST_COLUMNS = 128, ITEM_CELLS = 2048, ITEMS_PER_THREAD = 4 };
 
 const weight *cpu_column_table(const op *node) {
     if (node->kind == OP_CONV) return node->conv.taps;
@@ -36,20 +36,28 @@ static void step_columns(const cpu_worker *worker, const op *node, column_step *
     worker->kernels->scan(step);
 }
 
+/* Wider items read longer runs of each row, but their state and table must stay in the first cache.
+ */
+static int item_columns(const cpu_worker *worker, int width, int depth) {
+    const int most = MIN_OF(ITEM_CELLS / depth, width / (ITEMS_PER_THREAD * worker->threads));
+    return MAX_OF(1, most / FEWEST_COLUMNS) * FEWEST_COLUMNS;
+}
+
 /* The state is `kept` rows as wide as the op. */
 static void run_columns(cpu_worker *worker, const op *node, int state, int depth, int kept,
                         const weight *bias) {
     if (worker->is_sizing) return;
     const step_header *header = worker->ref.work->step;
-    const int width = node->out.width, pieces = DIVIDE_UP(width, ITEM_COLUMNS);
+    const int width = node->out.width, columns = item_columns(worker, width, depth);
+    const int pieces = DIVIDE_UP(width, columns);
     for (int item; cpu_next_item(worker, pieces * header->span_count, &item);) {
         const step_span *span = &step_spans(header)[item % header->span_count];
-        const int column = item / header->span_count * ITEM_COLUMNS;
+        const int column = item / header->span_count * columns;
         column_step step = {.state = slot_of(worker, state, span) + column,
                             .table = worker->table + column,
                             .stride = width,
                             .depth = depth,
-                            .width = MIN_OF(ITEM_COLUMNS, width - column),
+                            .width = MIN_OF(columns, width - column),
                             .bias = bias ? ref_floats(bias) + column : NULL};
         for (int i = 0; i < kept && starts_afresh(worker, span); i++)
             memset(step.state + i * step.stride, 0, step.width * sizeof(float));
