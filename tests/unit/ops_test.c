@@ -115,7 +115,7 @@ static const char *const small_cases[] = {
     "moe silu width=512 rms gain {,shared,offset=3}" FEW,
     "moe silu type={F32,F16} width=20 hidden=7 used=8" FEW,
     "conv taps={2,4,16} {,bias offset=3}",
-    "conv width=1030" MANY,
+    "conv width={1030,2100}" MANY,
     "delta width={8,32} {,heads=4 key_heads=2,value_width=20 offset=3,extreme}",
     "delta width={64,128,256} heads=1" SHORT,
     "delta width=128 heads=1" MANY,
