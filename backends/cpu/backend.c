@@ -11,7 +11,7 @@
 
 enum { HUGE_PAGE = 2 << 20, SMALL_START = 256 << 10 };
 enum { SLICE_TOKENS = 256 }; /* about as many rows as one product takes */
-enum { PROBE_BYTES = 512 << 20, PROBE_PIECE = 4 << 20, PROBE_ROUNDS = 12 };
+enum { PROBE_BYTES = 512 << 20, PROBE_PIECE = 4 << 20 };
 
 static int list_devices(ingot_device_info *devices, int capacity) {
     ingot_error error;
@@ -109,10 +109,11 @@ static bool measure_bandwidth(device *self, double *bytes_per_second, ingot_erro
     probe job = {cpu->kernels, buffer->host, 1, 0};
     threads_for_each(cpu->pool, PROBE_BYTES / PROBE_PIECE, fill_piece, &job);
     *bytes_per_second = 0;
-    for (int round = 0; round < PROBE_ROUNDS; round++) {
-        /* Processors differ in what suits them, so the limit is the best of several ways. */
-        job.streams = (const int[]){1, 4, 8}[round / 4];
-        job.ahead = (const int[]){0, 1024, 4096, 8192}[round % 4] / job.streams;
+    /* Processors differ in what suits them, so the limit is the best of several ways. */
+    static const int streams[] = {1, 4, 8}, aheads[] = {0, 1024, 4096, 8192};
+    for (size_t round = 0; round < COUNT_OF(streams) * COUNT_OF(aheads); round++) {
+        job.streams = streams[round / COUNT_OF(aheads)];
+        job.ahead = aheads[round % COUNT_OF(aheads)] / job.streams;
         const double start = clock_seconds();
         threads_for_each(cpu->pool, PROBE_BYTES / PROBE_PIECE, read_piece, &job);
         *bytes_per_second = fmax(*bytes_per_second, PROBE_BYTES / (clock_seconds() - start));

@@ -12,6 +12,7 @@
 #include "ref/ref.h"
 
 enum { ANGLE_TABLES = 2 };
+enum { ITEMS_PER_THREAD = 4 }; /* that a stage aims for, so that threads finish together */
 
 /* How many of one thread's items have been taken, in even and in odd stages. */
 typedef struct {

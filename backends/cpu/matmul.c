@@ -1,7 +1,7 @@
 /* MATMUL. An item is one panel of one part, against one batch of rows. */
 #include "cpu/product.h"
 
-enum { ITEMS_PER_THREAD = 4, SMALLEST_BATCH = 48 };
+enum { SMALLEST_BATCH = 48 };
 
 typedef struct {
     const ref_context *context;

@@ -3,7 +3,7 @@
 
 #include "cpu/cpu.h"
 
-enum { FEWEST_COLUMNS = 128, ITEM_CELLS = 2048, ITEMS_PER_THREAD = 4 };
+enum { FEWEST_COLUMNS = 128, ITEM_CELLS = 2048 };
 
 const weight *cpu_column_table(const op *node) {
     if (node->kind == OP_CONV) return node->conv.taps;
@@ -36,8 +36,7 @@ static void step_columns(const cpu_worker *worker, const op *node, column_step *
     worker->kernels->scan(step);
 }
 
-/* Wider items read longer runs of each row, but their state and table must stay in the first cache.
- */
+/* Wider items read longer runs of a row, but their state and table must fit the first cache. */
 static int item_columns(const cpu_worker *worker, int width, int depth) {
     const int most = MIN_OF(ITEM_CELLS / depth, width / (ITEMS_PER_THREAD * worker->threads));
     return MAX_OF(1, most / FEWEST_COLUMNS) * FEWEST_COLUMNS;

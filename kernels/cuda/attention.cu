@@ -241,7 +241,7 @@ ATTENTION_SHAPES(MANY_KERNEL)
 
 #define ROTATING_KERNEL(slabs)                                                        \
     KERNEL(FEW_THREADS, 1) attend_rotating_##slabs(ARGUMENTS(rotating_arguments) a) { \
-        flash < slabs, slabs<2 ? slabs : 2, true, true>(a.flash).run(&a.store);       \
+        flash<slabs, (slabs < 2 ? slabs : 2), true, true>(a.flash).run(&a.store);     \
     }
 ROTATING_KERNEL(1)
 ROTATING_KERNEL(2)

@@ -150,7 +150,7 @@ struct teamed_flash {
 
     METHOD void fetch_pages() {
         const bool has_blocks = a.keys.type != KERNEL_F16 || a.values.type != KERNEL_F16;
-        !SHARES_ROWS &&has_blocks ? fetch_pages_to_decode() : fetch_pages_at_once();
+        (!SHARES_ROWS && has_blocks) ? fetch_pages_to_decode() : fetch_pages_at_once();
     }
 
     METHOD uint first_team_row() const { return SHARES_ROWS ? 0 : team * TEAM_ROWS; }

@@ -205,7 +205,8 @@ static void chunk_open(const panel_format *format, const uint8_t *head, int colu
 }
 
 /* For one row, a head is a quarter of the work, and it takes fewer steps if its format is constant.
- * Q4_K, Q5_K and Q6_K are the only types with fields in their codings. */
+ * Q4_K, Q5_K and Q6_K are the only types with fields in their codings. The gain is untimed
+ * where prefetching is left to the processor, so such a set keeps the general way. */
 INLINE void open_coding(coding_traits coding, const panel_format *format, const uint8_t *head,
                         int columns, open_chunk *chunk) {
     const bool is_six = coding.bits == 6;
