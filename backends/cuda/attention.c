@@ -206,7 +206,7 @@ bool cuda_lower_attend(gpu_lowering *lowering) {
     if (!shape) return false;
     flash_arguments a = describe(lowering);
     /* Keys this wide are worth reading only once, however few the rows. */
-    if (cuda_of(lowering)->is_hopper && shape->key_slabs > 4) {
+    if (cuda_of(lowering)->is_hopper && HAS_WIDEST_KEYS(shape->key_slabs)) {
         emit_teamed(lowering, shape, a);
         return true;
     }

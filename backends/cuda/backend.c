@@ -36,6 +36,8 @@ typedef struct {
 /* A group's shared memory holds this much that the kernels declare, and the driver reserves more.
  */
 enum { OLDEST_VERSION = 75, DECLARED_SHARED = 2048, RESERVED_SHARED = 1024 };
+/* Enough to tell a little over half of a multiprocessor's from a little under. */
+enum { SHARED_MARGIN = 256 };
 
 static struct {
     stream_api stream;
@@ -193,8 +195,10 @@ static void learn_kernels(cuda_device *self) {
     void *function = NULL;
     self->is_hopper = !stream_find_kernel(&self->stream, "route_in_warp", &function);
     self->shared_alone = attribute_of(self, GROUP_SHARED) - DECLARED_SHARED;
-    self->shared_paired =
+    const unsigned half =
         attribute_of(self, PROCESSOR_SHARED) / 2 - DECLARED_SHARED - RESERVED_SHARED;
+    self->shared_paired = half - SHARED_MARGIN;
+    self->shared_spread = half + SHARED_MARGIN;
     self->stream.gpu.processors = attribute_of(self, PROCESSOR_COUNT);
 }
 

@@ -14,6 +14,8 @@ typedef struct {
     bool is_hopper; /* whether the kernels that were loaded are Hopper's own */
     /* The most shared memory that a dispatch may ask for, alone or with room for a second group. */
     unsigned shared_alone, shared_paired;
+    /* Leaves room for a paired group, but not for a second of its own size. */
+    unsigned shared_spread;
 } cuda_device;
 
 static inline const cuda_device *cuda_of(const gpu_lowering *lowering) {
@@ -38,6 +40,8 @@ bool cuda_lower_attend(gpu_lowering *lowering);
 /* Whether an op leaves its result staged, in the result's own buffer, for the one product that
  * reads it. Both ops ask this of the first. */
 bool cuda_hands_over_staged(const gpu_lowering *lowering, const op *maker);
+/* Whether a product also stages its result for the next, which finishes the norm between them. */
+bool cuda_begins_norm(const gpu_lowering *lowering, const op *maker);
 /* Whether a NORM is left to the narrow products that read it. */
 bool cuda_folds_norm(const gpu_lowering *lowering, const op *maker);
 /* Whether a ROUTE is left to the narrow EXPERTS after it. */

@@ -3,6 +3,8 @@
 
 /* A norm's readers are the router and the experts, routed and shared, that follow it closely. */
 enum { MOST_OPS_APART = 8 };
+/* The lengths of a norm that two products share must fit in shared memory. */
+enum { MOST_SHARED_NORM_WIDTH = 1 << 15 };
 
 static bool multiplies_whole(const matmul_op *product, operand value) {
     return is_same_operand(product->input, value) && product->norm.kind == NORM_NONE &&
@@ -30,6 +32,21 @@ bool cuda_hands_over_staged(const gpu_lowering *lowering, const op *maker) {
     return multiplies_whole(product, value) && !matmul_is_narrow(lowering, product) &&
            bytes <= work->values[value.value].buffer->size && can_make_staged(lowering, maker) &&
            gpu_is_read_once(work, maker);
+}
+
+bool cuda_begins_norm(const gpu_lowering *lowering, const op *maker) {
+    const program *work = lowering->work;
+    const op *reader = maker + 1;
+    if (reader == work->ops + work->op_count || maker->kind != OP_MATMUL ||
+        reader->kind != OP_MATMUL) {
+        return false;
+    }
+    const matmul_op *first = &maker->matmul, *second = &reader->matmul;
+    return first->part_count == 1 && first->parts[0].matrix->count == 1 &&
+           first->norm.kind == NORM_NONE && is_same_operand(second->input, maker->out) &&
+           second->norm.kind == NORM_RMS && !second->norm.bias &&
+           second->parts[0].matrix->count == 1 && maker->out.width <= MOST_SHARED_NORM_WIDTH &&
+           matmul_is_few(lowering, first) && matmul_is_few(lowering, second);
 }
 
 static bool could_apply_norm(const gpu_lowering *lowering, const op *reader, operand value) {

@@ -2,10 +2,11 @@
 #include "cuda/driver.h"
 
 #define MODULES(X) \
-    X(narrow) X(wide) X(staging) X(attention) X(teamed_attention) X(delta) X(pack) X(rows)
+    X(narrow) X(few) X(wide) X(staging) X(attention) X(teamed_attention) X(delta) X(pack) X(rows)
 
 #define EMBED(name) STREAM_EMBED(ingot_cuda_##name, CUDA_IMAGES "/" #name ".fatbin");
 MODULES(EMBED)
 
 #define ADDRESS(name) ingot_cuda_##name,
 const void *const cuda_images[] = {MODULES(ADDRESS) NULL};
+_Static_assert(COUNT_OF(cuda_images) - 1 <= STREAM_MAX_MODULES, "modules");

@@ -3,9 +3,8 @@
 
 _Static_assert((int)MAX_PARTS == (int)OP_MAX_PARTS, "parts");
 
-/* Reading small weights once for each token is quicker than staging the tokens, though less
- * so for more tokens. */
-enum { MOST_NARROW_TOKENS = 8, MOST_REREAD_BYTES = 24 << 20 };
+/* Reading small weights once for each token is quicker than staging the tokens. */
+enum { MOST_BYTES_READ_TWICE = 8 << 20, MOST_BYTES_REREAD = 2 << 20 };
 
 static product_input input_of(const gpu_lowering *lowering, const matmul_op *product) {
     const weight *matrix = product->parts[0].matrix;
@@ -22,10 +21,14 @@ bool matmul_is_narrow(const gpu_lowering *lowering, const matmul_op *product) {
     const product_input input = input_of(lowering, product);
     size_t bytes = 0;
     for (int i = 0; i < product->part_count; i++) bytes += weight_bytes(product->parts[i].matrix);
-    return rows <= MOST_NARROW_TOKENS &&
-           (rows - 1) * bytes <= MOST_REREAD_BYTES / (rows > MOST_NARROW_TOKENS / 2 ? 3 : 1) &&
-           narrow_suits(lowering, &input, 1) &&
+    const size_t most = rows <= 1 ? bytes : rows == 2 ? MOST_BYTES_READ_TWICE : MOST_BYTES_REREAD;
+    return rows <= FEW_TOKENS && bytes <= most && narrow_suits(lowering, &input, 1) &&
            (!product->gated || product->parts[0].matrix->type == product->parts[1].matrix->type);
+}
+
+bool matmul_is_few(const gpu_lowering *lowering, const matmul_op *product) {
+    return cuda_of(lowering)->is_hopper && !matmul_is_narrow(lowering, product) &&
+           gpu_max_rows(lowering, product->input) <= FEW_TOKENS;
 }
 
 static void describe_parts(const matmul_op *product, tiled_matrix *parts) {
@@ -40,8 +43,6 @@ static void describe_parts(const matmul_op *product, tiled_matrix *parts) {
 static void stage_input(gpu_lowering *lowering, wide_arguments *wide, uint heads) {
     const op *node = lowering->node;
     const operand input = node->matmul.input;
-    wide->head_rows = cuda_staged_rows(lowering, input);
-    wide->input_rows = wide->head_rows * heads;
     if (node > lowering->work->ops && cuda_hands_over_staged(lowering, node - 1)) {
         wide->input = gpu_operand(lowering, input);
         return;
@@ -55,6 +56,31 @@ static void stage_input(gpu_lowering *lowering, wide_arguments *wide, uint heads
                                .copies = 1,
                                .blocks = wide->blocks};
     EMIT_GROUPS(lowering, stage_rows, STAGE_THREADS, a, gpu_max_rows(lowering, input), heads);
+}
+
+/* Both products take these before any other scratch memory, and so find them in the same place. */
+static void take_half_normed(gpu_lowering *lowering, operand value, address *staged,
+                             address *lengths) {
+    const uint blocks = blocks_of(value.width);
+    *staged = take_staged(lowering, FEW_TOKENS, blocks);
+    *lengths = gpu_take_scratch(lowering, (size_t)blocks * BLOCK_LENGTH_BYTES);
+}
+
+static void lower_few(gpu_lowering *lowering, few_arguments a, uint heads) {
+    const op *node = lowering->node;
+    const matmul_op *product = &node->matmul;
+    if (cuda_begins_norm(lowering, node)) {
+        take_half_normed(lowering, node->out, &a.product.staged_result, &a.result_lengths);
+        a.result_gain = gpu_weight_address(node[1].matmul.norm.gain);
+    }
+    if (node > lowering->work->ops && cuda_begins_norm(lowering, node - 1)) {
+        take_half_normed(lowering, product->input, &a.product.input, &a.input_lengths);
+        a.input_width = product->input.width;
+        a.epsilon = product->norm.epsilon;
+    } else {
+        stage_input(lowering, &a.product, heads);
+    }
+    emit_few(lowering, &a, heads);
 }
 
 void cuda_lower_matmul(gpu_lowering *lowering) {
@@ -91,11 +117,17 @@ void cuda_lower_matmul(gpu_lowering *lowering) {
                         .part_count = product->part_count,
                         .blocks = blocks};
     describe_parts(product, a.parts);
-    stage_input(lowering, &a, heads);
+    a.head_rows = cuda_staged_rows(lowering, product->input);
+    a.input_rows = a.head_rows * heads;
     if (cuda_hands_over_staged(lowering, node)) {
         a.staged_result = output.result;
         a.output.result = 0;
     }
+    if (matmul_is_few(lowering, product)) {
+        lower_few(lowering, (few_arguments){.product = a}, heads);
+        return;
+    }
+    stage_input(lowering, &a, heads);
     const uint tokens = wide_tokens(lowering, rows);
     emit_wide(lowering, &a, tokens, DIVIDE_UP(rows, tokens), heads);
 }

@@ -33,6 +33,7 @@ static inline bool cuda_routes_in_warp(const gpu_lowering *lowering, const op *n
 }
 
 bool matmul_is_narrow(const gpu_lowering *lowering, const matmul_op *product);
+bool matmul_is_few(const gpu_lowering *lowering, const matmul_op *product);
 bool experts_are_narrow(const gpu_lowering *lowering, const experts_op *experts);
 
 /* Gives the parts their groups, of `row_tiles` each, and returns how many there are. */
@@ -45,10 +46,32 @@ static inline uint number_groups(tiled_matrix *parts, uint count, bool is_gated,
     return groups;
 }
 
+/* A staged result is written out to the end of its last block. */
+static inline uint count_wide_groups(wide_arguments *a, uint warps) {
+    uint rows = WIDE_UNIT_ROWS * number_groups(a->parts, a->part_count, a->output.is_gated,
+                                               WIDE_UNIT_ROWS / WARP_ROWS);
+    if (a->staged_result) rows = ROUND_UP(rows, BLOCK_COLUMNS);
+    return DIVIDE_UP(rows, warps * WARP_ROWS >> a->output.is_gated);
+}
+
 static inline uint largest_tile(const tiled_matrix *parts, uint count) {
     uint bytes = 0;
     for (uint i = 0; i < count; i++) bytes = MAX_OF(bytes, parts[i].tile_bytes);
     return ROUND_UP(bytes, RING_ALIGNMENT);
+}
+
+static inline void count_slots(tiled_matrix *parts, uint count, uint ring_bytes) {
+    for (tiled_matrix *part = parts; part < parts + count; part++)
+        part->slots =
+            MIN_OF(ring_bytes / ROUND_UP(part->tile_bytes, RING_ALIGNMENT), MAX_RING_SLOTS);
+}
+
+/* Gives the rings what follows `rings_at` in `room`, and returns their end. */
+static inline uint lay_out_rings(wide_arguments *a, uint warps, uint room) {
+    a->ring_bytes = MIN_OF((room - a->rings_at) / warps / RING_ALIGNMENT * RING_ALIGNMENT,
+                           MAX_RING_SLOTS * largest_tile(a->parts, a->part_count));
+    count_slots(a->parts, a->part_count, a->ring_bytes);
+    return a->rings_at + warps * a->ring_bytes;
 }
 
 /* Whether a group of the narrow kernel can take so many vectors. A gate and its factor must also
@@ -62,6 +85,9 @@ void emit_narrow(gpu_lowering *lowering, narrow_arguments a, uint heads, uint to
 uint wide_tokens(const gpu_lowering *lowering, uint rows);
 /* Chooses the splits and the use of shared memory. `jobs` is the count of the first index. */
 void emit_wide(gpu_lowering *lowering, wide_arguments *a, uint tokens, uint jobs, uint heads);
+
+/* Likewise. */
+void emit_few(gpu_lowering *lowering, few_arguments *a, uint heads);
 
 static inline address take_staged(gpu_lowering *lowering, uint rows, uint blocks) {
     return gpu_take_scratch(lowering, (size_t)rows * blocks * BLOCK_SLABS * SLAB_ROW_BYTES);

@@ -12,28 +12,21 @@ uint wide_tokens(const gpu_lowering *lowering, uint rows) {
     return tokens;
 }
 
-/* A staged result is written out to the end of its last block. */
-static uint count_groups(wide_arguments *a, uint warps) {
-    uint rows = WIDE_UNIT_ROWS * number_groups(a->parts, a->part_count, a->output.is_gated,
-                                               WIDE_UNIT_ROWS / WARP_ROWS);
-    if (a->staged_result) rows = ROUND_UP(rows, BLOCK_COLUMNS);
-    return DIVIDE_UP(rows, warps * WARP_ROWS >> a->output.is_gated);
-}
-
 /* Two small groups overlap each other's starts and ends. But large weights leave a multiprocessor
  * short of bytes, and one large group fetches the inputs less often. Its size is then the one that
  * leaves the fewest multiprocessors idle in the last round. */
 static uint choose_warps(const gpu_lowering *lowering, wide_arguments *a, uint tokens,
                          uint batches) {
     const uint processors = lowering->device->processors;
-    const bool is_brief = count_groups(a, USUAL_WARPS) * batches <= processors;
+    const bool is_brief = count_wide_groups(a, USUAL_WARPS) * batches <= processors;
     if (tokens < MOST_TOKENS || a->parts[0].block_bytes < LARGE_BLOCK_BYTES) return USUAL_WARPS;
     if (is_brief) return a->blocks <= SHORT_ROW_BLOCKS ? USUAL_WARPS : MAX_WARPS;
     /* Gates and factors would otherwise meet within four warps, which must run the same code. */
     if (a->output.is_gated) return MAX_WARPS;
     const uint middle = (USUAL_WARPS + MAX_WARPS) / 2;
-    const uint middle_cost = middle * DIVIDE_UP(count_groups(a, middle) * batches, processors);
-    return middle_cost < MAX_WARPS * DIVIDE_UP(count_groups(a, MAX_WARPS) * batches, processors)
+    const uint middle_cost = middle * DIVIDE_UP(count_wide_groups(a, middle) * batches, processors);
+    return middle_cost <
+                   MAX_WARPS * DIVIDE_UP(count_wide_groups(a, MAX_WARPS) * batches, processors)
                ? middle
                : MAX_WARPS;
 }
@@ -50,9 +43,7 @@ static uint lay_out(const cuda_device *cuda, wide_arguments *a, uint tokens, uin
     a->input_slots = MIN_OF(MAX_OF(slots, FEWEST_INPUT_SLOTS),
                             tokens == MOST_TOKENS ? MOST_INPUT_SLOTS : FEWEST_INPUT_SLOTS);
     a->rings_at = a->input_slots * stage;
-    a->ring_bytes = MIN_OF((room - a->rings_at) / warps / RING_ALIGNMENT * RING_ALIGNMENT,
-                           MAX_RING_SLOTS * tile);
-    return MAX_OF(a->rings_at + warps * a->ring_bytes, sums);
+    return MAX_OF(lay_out_rings(a, warps, room), sums);
 }
 
 /* A group of short rows would spend most of its time in starting and ending. */
@@ -86,7 +77,7 @@ void emit_wide(gpu_lowering *lowering, wide_arguments *a, uint tokens, uint jobs
     const uint processors = lowering->device->processors;
     const uint warps = choose_warps(lowering, a, tokens, jobs * heads);
     a->sweeps = choose_sweeps(lowering, a, tokens, warps, jobs);
-    const uint groups = count_groups(a, warps) / a->sweeps, tiles = groups * jobs * heads;
+    const uint groups = count_wide_groups(a, warps) / a->sweeps, tiles = groups * jobs * heads;
     a->splits = a->sweeps > 1 ? 1 : choose_splits(lowering, a, tiles);
     a->partials = gpu_take_zeros(lowering, sizeof(float) * (a->splits > 1 ? tiles * a->splits : 0) *
                                                tokens * warps * WARP_ROWS);

@@ -37,7 +37,7 @@ typedef struct {
     const char *(*describe_error)(int code);
 } stream_api;
 
-enum { STREAM_MAX_MODULES = 8 };
+enum { STREAM_MAX_MODULES = 16 };
 
 struct stream_device {
     gpu_device gpu;

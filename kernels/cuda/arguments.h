@@ -35,6 +35,10 @@ enum {
 /* A power of two, which trades precision below 1e-3 for a range of ±524,000. */
 #define INPUT_SCALE 0.125F
 
+/* A run of an input is brought to this length, and so into F16's range, until its whole norm is
+ * known. */
+#define NORMED_RUN_LENGTH 16.0F
+
 /* MXFP4 and NVFP4 decode to so many times what other codes of their values would. */
 #define FP4_GAIN 512.0F
 
@@ -82,6 +86,10 @@ enum {
 /* The wide kernel takes its inputs this many slabs at a time. */
 #define WIDE_STAGE_SLABS(tokens) ((tokens) <= 32 ? 4 : (tokens) == 64 ? 2 : 1)
 
+/* For numbers up to 256, where a true division would delay a kernel's first fetch. */
+STRUCT(small_divisor) { uint value, inverse; };
+enum { INVERSE_BITS = 16 };
+
 STRUCT(pack_arguments) {
     address source, tiles;
     uint type, format, rows, columns, count, row_bytes, block_bytes;
@@ -91,6 +99,7 @@ STRUCT(pack_arguments) {
 STRUCT(tiled_matrix) {
     address tiles, bias, scales; /* the last two as in an expert_part */
     uint format, rows, block_bytes, tile_bytes;
+    uint slots;       /* of a warp's ring */
     uint first_group; /* or, for the wide kernel, its first WIDE_UNIT_ROWS */
     uint first_column;
     float scale; /* of the sums */
@@ -121,7 +130,9 @@ STRUCT(narrow_arguments) {
     address row_count, routing;
     uint routing_stride, mode, part_count, blocks;
 
-    uint row_tiles, runs, run_blocks, team, team_slots;
+    small_divisor runs, team, teams;
+    uint groups; /* any more only hold a place */
+    uint row_tiles, run_blocks, team_slots;
     uint inputs_at, rings_at, ring_bytes;
     route_arguments route; /* with `routing`, only its count of experts used */
 };
@@ -145,6 +156,24 @@ STRUCT(wide_arguments) {
     uint part_count, blocks, splits, sweeps;
     uint tokens; /* the most in a job */
     uint input_slots, rings_at, ring_bytes;
+};
+
+enum {
+    FEW_TOKENS = 8,
+    FEW_WARPS = 8,
+    FEW_GROUP_THREADS = FEW_WARPS * WARP_THREADS,
+    FEW_GROUP_ROWS = FEW_WARPS * WARP_ROWS,
+    BLOCK_LENGTH_BYTES = BLOCK_COLUMNS / FEW_GROUP_ROWS * FEW_TOKENS * 4
+};
+
+/* Groups are indexed by rows, split and head, which deals the last splits evenly over the device.
+ * There are no jobs or sweeps. Lengths, a float for each FEW_GROUP_ROWS and token, belong to a norm
+ * that two products share; see few.cu. */
+STRUCT(few_arguments) {
+    wide_arguments product;
+    address input_lengths, result_lengths, result_gain;
+    uint lengths_at, input_width;
+    float epsilon;
 };
 
 /* A group for each row and head. With `places`, a row is staged `copies` times. */
@@ -183,11 +212,12 @@ enum { ATTENTION_SUM_PADDING = 8, ATTENTION_PARTIAL_PADDING = 8, MERGED_SPLITS =
 /* On Hopper, one team of four warps fetches pages and two multiply. With the widest keys both hold
  * the same rows, and each has half of the values' columns. */
 enum { TEAM_THREADS = 128, TEAM_ROWS = 64, TEAMED_THREADS = 3 * TEAM_THREADS, MERGE_THREADS = 256 };
-#define TEAMED_ROWS(key_slabs) ((key_slabs) <= 4 ? 2 * TEAM_ROWS : TEAM_ROWS)
-#define TEAMED_VALUE_SLABS(key_slabs) ((key_slabs) <= 4 ? (key_slabs) : 8)
+#define HAS_WIDEST_KEYS(key_slabs) ((key_slabs) > 4)
+#define TEAMED_ROWS(key_slabs) (HAS_WIDEST_KEYS(key_slabs) ? TEAM_ROWS : 2 * TEAM_ROWS)
+#define TEAMED_VALUE_SLABS(key_slabs) (HAS_WIDEST_KEYS(key_slabs) ? 8 : (key_slabs))
 /* A slot holds the keys or the values of so many pages. */
 #define TEAMED_PAGES(key_slabs) ((key_slabs) <= 2 ? 2 : 1)
-#define TEAMED_SLOTS(key_slabs) ((key_slabs) <= 2 ? 6 : (key_slabs) <= 4 ? 5 : 2)
+#define TEAMED_SLOTS(key_slabs) (HAS_WIDEST_KEYS(key_slabs) ? 2 : (key_slabs) <= 2 ? 6 : 5)
 
 /* A page holds, for each head, `head_bytes`; keys and values start `at` bytes into those. */
 STRUCT(cached_rows) { uint type, width, row_bytes, at; };

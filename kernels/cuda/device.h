@@ -26,6 +26,8 @@ FUNCTION uint lane_index() { return threadIdx.x % WARP_THREADS; }
 /* Through a shuffle, so that the compiler knows it is the same for the whole warp. */
 FUNCTION uint warp_index() { return __shfl_sync(~0u, threadIdx.x / WARP_THREADS, 0); }
 
+FUNCTION uint quotient(uint x, small_divisor by) { return x * by.inverse >> INVERSE_BITS; }
+
 FUNCTION uint shared_address(const void *pointer) { return __cvta_generic_to_shared(pointer); }
 
 FUNCTION half2 as_halves(uint bits) { return *reinterpret_cast<half2 *>(&bits); }
@@ -129,10 +131,14 @@ FUNCTION void order_before_engines() {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
-FUNCTION void start_barrier(slot_barrier *barrier, uint arrivals = 1) {
-    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(barrier)),
-                 "r"(arrivals)
-                 : "memory");
+/* For one thread. */
+template <uint COUNT = 1>
+FUNCTION void start_barriers(slot_barrier *barriers, uint arrivals = 1) {
+    EACH (i, COUNT) {
+        asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(barriers + i)),
+                     "r"(arrivals)
+                     : "memory");
+    }
     order_before_engines();
 }
 
@@ -169,6 +175,29 @@ FUNCTION void copy_bulk(byte *to, address from, uint bytes, slot_barrier *barrie
         "[%0], [%1], %2, [%3], %4;" ::"r"(shared_address(to)),
         "l"(from), "r"(bytes), "r"(shared_address(barrier)), "l"(policy)
         : "memory");
+}
+
+/* Whether a barrier has ended its first phase: already, or within 100 ns. For a whole warp. */
+FUNCTION bool has_flipped(slot_barrier *barrier) {
+    uint has;
+    asm volatile(
+        "{ .reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], 0;\n"
+        "selp.u32 %0, 1, 0, p; }"
+        : "=r"(has)
+        : "r"(shared_address(barrier))
+        : "memory");
+    return __any_sync(~0u, has);
+}
+
+FUNCTION bool flips_soon(slot_barrier *barrier) {
+    uint has;
+    asm volatile(
+        "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], 0, 100;\n"
+        "selp.u32 %0, 1, 0, p; }"
+        : "=r"(has)
+        : "r"(shared_address(barrier))
+        : "memory");
+    return __any_sync(~0u, has);
 }
 
 FUNCTION void await_phase(slot_barrier *barrier, uint phase) {

@@ -13,17 +13,18 @@ struct narrow_place {
     uint member;                      /* of the team that shares a row tile */
     uint head;                        /* or its expert's rank among the token's */
     uint first_block, blocks;
-    uint own_tile, tile_step;
+    uint own_tile; /* the first, after which each team skips the others' */
 
     METHOD narrow_place(const narrow_arguments &a) {
         part = a.output.is_gated ? 0 : part_of_group(a.parts, a.part_count, blockIdx.x);
         first_tile = (blockIdx.x - a.parts[part].first_group) * a.row_tiles;
         row_tiles = least(a.row_tiles, divide_up(a.parts[part].rows, WARP_ROWS) - first_tile);
-        member = warp_index() % a.team;
-        own_tile = warp_index() / a.team;
-        tile_step = blockDim.x / WARP_THREADS / a.team;
-        head = blockIdx.y + member / a.runs;
-        first_block = member % a.runs * a.run_blocks;
+        const uint warp = warp_index();
+        own_tile = quotient(warp, a.team);
+        member = warp - own_tile * a.team.value;
+        const uint rank = quotient(member, a.runs);
+        head = blockIdx.y + rank;
+        first_block = (member - rank * a.runs.value) * a.run_blocks;
         blocks = least(a.run_blocks, a.blocks - first_block);
     }
 };
@@ -77,12 +78,9 @@ struct input_run {
         return 1;
     }
 
-    /* The run is brought to a fixed length, which keeps it in F16's range until the whole norm is
-     * known. */
     template <class Await>
     METHOD float convert_normed(const narrow_arguments &a, const narrow_place &place,
                                 Await await) const {
-        constexpr float LENGTH = 16;
         const address gains =
             floats_on(a.input.gain, place.first_block * BLOCK_COLUMNS + 4 * lane_index());
         float4 x[HELD], gain[HELD];
@@ -95,7 +93,7 @@ struct input_run {
             x[i] = {x[i].x * gain[i].x, x[i].y * gain[i].y, x[i].z * gain[i].z, x[i].w * gain[i].w};
         }
         const float squares = warp_sum((parts[0] + parts[1]) + (parts[2] + parts[3]));
-        const float scale = LENGTH * rsqrtf(squares + 1e-30f);
+        const float scale = NORMED_RUN_LENGTH * rsqrtf(squares + 1e-30f);
         EACH (i, HELD) put(i * STEP, x[i], scale);
         if (!lane_index() && !place.own_tile) element<float>(shared_memory, place.member) = squares;
         return __fdividef(INPUT_SCALE, scale);
@@ -174,54 +172,59 @@ FUNCTION float2 multiply_run(tile_ring<true> &ring, const input_run &input, uint
     return {sums[0][0] + sums[1][0], sums[0][2] + sums[1][2]};
 }
 
-/* A gate and its factor have one format here, and their row tiles alternate in the stream. */
-FUNCTION tile_ring<true> start_stream(const narrow_arguments &a, const narrow_place &place,
-                                      uint stacked, uint runs) {
-    const auto run_at = [&](uint run) {
-        const uint tile =
-            place.first_tile + place.own_tile + (run >> a.output.is_gated) * place.tile_step;
-        return block_address(a.parts[place.part + (run & a.output.is_gated)], stacked, tile,
-                             a.blocks, place.first_block);
-    };
+/* In the first of the stacked matrices. A gate and its factor have one format here, and their row
+ * tiles alternate. */
+FUNCTION run_cursor runs_of(const narrow_arguments &a, const narrow_place &place) {
+    const uint is_gated = a.output.is_gated, step = a.teams.value;
     const tiled_matrix &matrix = a.parts[place.part];
-    return {matrix,
-            {run_at(0), run_at(1), (uint)(run_at(2) - run_at(0)), place.blocks * matrix.block_bytes,
-             runs},
-            a.rings_at,
-            a.ring_bytes};
+    const address first =
+        block_address(matrix, 0, place.first_tile + place.own_tile, a.blocks, place.first_block);
+    const uint tile_bytes = step * a.blocks * matrix.block_bytes;
+    return {first, first + (is_gated ? a.parts[1].tiles - matrix.tiles : tile_bytes),
+            is_gated ? tile_bytes : 2 * tile_bytes, place.blocks * matrix.block_bytes,
+            quotient(place.row_tiles - place.own_tile + step - 1, a.teams) << is_gated};
 }
 
 template <address FORMATS>
 FUNCTION void multiply_narrow(const narrow_arguments &a) {
     if (a.mode != ONE_CHOICE) RELEASE_DEPENDENTS();
-    const bool is_live = !blockIdx.z || blockIdx.z < LOAD_UINT(a.row_count, 0);
+    if (blockIdx.x >= a.groups) {
+        AWAIT_INPUTS();
+        return;
+    }
+    if (blockIdx.z && blockIdx.z >= LOAD_UINT(a.row_count, 0)) return;
     const narrow_place place(a);
-    const input_run input(a, place);
-    const uint runs = divide_up(place.row_tiles - place.own_tile, place.tile_step)
-                      << a.output.is_gated;
-#pragma unroll 1
-    for (uint i = threadIdx.x; i < a.inputs_at / 16; i += blockDim.x)
-        element<uint4>(shared_memory, i) = {};
-    if (!__syncthreads_or(is_live)) return;
+    const tiled_matrix &matrix = a.parts[place.part];
+    tile_ring<true> ring(matrix, runs_of(a, place), a.rings_at, a.ring_bytes);
+    const uint runs = ring.cursor.runs;
+    uint stacked = place.head;
     /* Holding back the experts' second product until the router has run lets it choose early. */
     if (a.mode == ONE_CHOICE) {
         AWAIT_INPUTS();
         RELEASE_DEPENDENTS();
     }
-    if (a.mode != ONE_HEAD) learn_routing(a);
-    const uint stacked =
-        a.mode == ONE_HEAD ? place.head : __shfl_sync(~0u, (uint)chosen_routing()[place.head], 0);
-    tile_ring<true> ring = start_stream(a, place, stacked, runs);
+    if (a.mode != ONE_HEAD) {
+        learn_routing(a);
+        stacked = __shfl_sync(~0u, (uint)chosen_routing()[place.head], 0);
+    }
+    ring.cursor.skip(block_address(matrix, stacked, 0, a.blocks, 0) - matrix.tiles);
+    ring.start(matrix.tile_bytes);
+    if (a.mode == ONE_CHOICE) ring.fill(matrix.tile_bytes);
+    const input_run input(a, place);
+#pragma unroll 1
+    for (uint i = threadIdx.x; i < a.inputs_at / 16; i += blockDim.x)
+        element<uint4>(shared_memory, i) = {};
+    __syncthreads();
     const float share = a.mode == ALL_CHOICES ? chosen_routing()[a.route.used + place.head] : 1;
     float2 scales;
-    scales.x = share * scale_of(a.parts[place.part], stacked);
+    scales.x = share * scale_of(matrix, stacked);
     scales.y = a.output.is_gated ? scale_of(a.parts[1], stacked) : scales.x;
-    const uint tile_slots = place.tile_step * WARP_ROWS * a.team_slots;
+    const uint tile_slots = a.teams.value * WARP_ROWS * a.team_slots;
     uint slot = slots_of_row(a, place.own_tile * WARP_ROWS + lane_index() / 4) + place.member;
     narrow_result result(a, place, stacked);
 
     const auto await = [&] {
-        AWAIT_INPUTS();
+        ring.await_inputs(matrix.tile_bytes);
         result.load_residual(a.output);
     };
     const float undo =
@@ -229,7 +232,7 @@ FUNCTION void multiply_narrow(const narrow_arguments &a) {
     if (result.is_writer(a)) result.kept(a) = result;
     scales = {scales.x * undo, scales.y * undo};
     __syncwarp();
-    with_format<FORMATS>(a.parts[place.part].format, [&](auto format) {
+    with_format<FORMATS>(matrix.format, [&](auto format) {
         uint4 x[2] = {};
 #pragma unroll 1
         for (uint run = 0; run < runs; run++) {

@@ -13,6 +13,10 @@ FUNCTION float bias_of(const tiled_matrix &matrix, uint stacked, uint row) {
     return has_bias ? LOAD_FLOAT(matrix.bias, stacked * matrix.rows + row) : 0;
 }
 
+FUNCTION bool is_plain(const product_output &output) {
+    return !output.act && !output.is_gated && output.softcap == 0;
+}
+
 /* All but the residual. An input that overflowed F16 gives NaN, which no squashing can hide. */
 FUNCTION float finished(const product_output &output, float y, float factor) {
     const float fault = 0 * (output.is_gated ? y + factor : y);

@@ -11,6 +11,8 @@ struct run_cursor {
     uint stride, run_bytes; /* within a sequence */
     uint runs, taken = 0;
 
+    METHOD void skip(address bytes) { next += bytes, following += bytes; }
+
     METHOD void advance(uint bytes) {
         taken += bytes;
         if (taken < run_bytes) return;
@@ -20,8 +22,9 @@ struct run_cursor {
 };
 
 #if IS_HOPPER
+/* One for each slot, and one more. */
 FUNCTION slot_barrier *barriers_of(uint warp) {
-    __shared__ slot_barrier barriers[MAX_WARPS][MAX_RING_SLOTS];
+    __shared__ slot_barrier barriers[MAX_WARPS][MAX_RING_SLOTS + 1];
     return barriers[warp];
 }
 #endif
@@ -31,7 +34,7 @@ struct tile_ring {
     run_cursor cursor;
 
 #if IS_HOPPER
-    uint memory_at, slots, slot = 0, phase = 0;
+    uint memory_at, slots, requested = 0, slot = 0, phase = 0;
     slot_barrier *barriers;
 
     static METHOD uint slot_bytes(uint bytes) {
@@ -39,15 +42,34 @@ struct tile_ring {
     }
 
     METHOD tile_ring(const tiled_matrix &matrix, run_cursor runs, uint rings_at, uint ring_bytes)
-        : cursor(runs) {
-        const uint warp = warp_index(), bytes = matrix.tile_bytes;
+        : cursor(runs), slots(matrix.slots) {
+        const uint warp = warp_index();
         barriers = barriers_of(warp);
         memory_at = rings_at + warp * ring_bytes;
-        slots = least(ring_bytes / slot_bytes(bytes), MAX_RING_SLOTS);
-        if (lane_index() < slots) start_barrier(barriers + lane_index());
+        if (is_elected()) start_barriers<MAX_RING_SLOTS + 1>(barriers);
         __syncwarp();
+    }
+
+    METHOD void start(uint bytes) { request(requested++, bytes); }
+
+    METHOD void fill(uint bytes) {
 #pragma unroll 1
-        for (uint i = 0; i < slots; i++) request(i, bytes);
+        while (requested < slots) request(requested++, bytes);
+    }
+
+    /* Fills the ring a tile at a time until the kernel's inputs exist. If every warp asked for all
+     * at once, the kernel before would wait several microseconds for each of its last loads. The
+     * first warp tells the others, so the group must have met since the rings were made. */
+    METHOD void await_inputs(uint bytes) {
+        slot_barrier *inputs = barriers_of(0) + MAX_RING_SLOTS;
+        const bool is_first = barriers == barriers_of(0);
+#pragma unroll 1
+        while (requested < slots && cursor.runs) {
+            if (is_first || has_flipped(inputs) || flips_soon(barriers + requested - 1))
+                request(requested++, bytes);
+        }
+        AWAIT_INPUTS();
+        if (!threadIdx.x) arrive(inputs);
     }
 
     METHOD void request(uint into, uint bytes) {
@@ -72,6 +94,9 @@ struct tile_ring {
     }
 #else
     METHOD tile_ring(const tiled_matrix &, run_cursor runs, uint, uint) : cursor(runs) {}
+    METHOD void start(uint) {}
+    METHOD void fill(uint) {}
+    METHOD void await_inputs(uint) {}
 
     /* A line for each lane covers the tile after this one. */
     METHOD const byte *acquire(uint bytes) {

@@ -21,8 +21,8 @@ struct page_ring {
 
     static METHOD void start() {
         if (threadIdx.x < SLOTS) {
-            start_barrier(filled(threadIdx.x), TEAM_THREADS);
-            start_barrier(emptied(threadIdx.x), 2 * TEAM_THREADS / WARP_THREADS);
+            start_barriers(filled(threadIdx.x), TEAM_THREADS);
+            start_barriers(emptied(threadIdx.x), 2 * TEAM_THREADS / WARP_THREADS);
         }
         __syncthreads();
     }

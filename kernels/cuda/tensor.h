@@ -35,6 +35,29 @@ FUNCTION void multiply_eight(float *sums, const uint *a, uint b0, uint b1) {
 #endif
 }
 
+/* Four 8 × 8 matrices of halves, from the row that each lane names. */
+FUNCTION void load_matrices(uint (&to)[4], uint row) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+                 : "r"(row));
+}
+
+/* Of one such matrix, in which lane 4g + t holds (g; 2t, 2t + 1). */
+FUNCTION uint transposed(uint pair) {
+    asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(pair));
+    return pair;
+}
+
+/* sums += a whole slab · (the panel's first 8 rows)ᵀ, for one warp. */
+FUNCTION void multiply_slab(float *sums, const uint *a, uint panel) {
+    EACH (i, 2) {
+        uint b[4];
+        load_matrices(b, panel + panel_offset(lane_index() % 8, 4 * i + lane_index() / 8));
+        multiply_eight(sums, a + 8 * i, b[0], b[1]);
+        multiply_eight(sums, a + 8 * i + 4, b[2], b[3]);
+    }
+}
+
 /* Each warp works alone, and its sums are ready at once. */
 struct warp_product {
     static METHOD void begin() {}
@@ -49,9 +72,7 @@ struct warp_product {
         const uint first = panel + panel_offset(lane % 8 + lane / 16 * 8, 2 * step + lane / 8 % 2);
         EACH (i, N / 16) {
             uint b[4];
-            asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                         : "=r"(b[0]), "=r"(b[1]), "=r"(b[2]), "=r"(b[3])
-                         : "r"(first + i * 16 * SLAB_ROW_BYTES));
+            load_matrices(b, first + i * 16 * SLAB_ROW_BYTES);
             multiply_eight(sums + 8 * i, a, b[0], b[1]);
             multiply_eight(sums + 8 * i + 4, a, b[2], b[3]);
         }

@@ -4,109 +4,7 @@
 #include "handover.h"
 #include "input.h"
 #include "output.h"
-#include "ring.h"
-#include "staged.h"
-
-#if IS_HOPPER
-/* Of the inputs' slots. */
-FUNCTION slot_barrier *barrier_of(uint slot) {
-    __shared__ slot_barrier barriers[MAX_RING_SLOTS];
-    return barriers + slot;
-}
-
-FUNCTION uint *finishers_of(uint slot) {
-    __shared__ uint finishers[MAX_RING_SLOTS];
-    return finishers + slot;
-}
-#endif
-
-/* The group's staged rows, a stage of slabs at a time. */
-template <int N>
-struct input_ring {
-    static constexpr uint SLABS = WIDE_STAGE_SLABS(N), PANEL_BYTES = N * SLAB_ROW_BYTES;
-    static constexpr uint STAGE_BYTES = SLABS * PANEL_BYTES;
-    const wide_arguments &a;
-    address first;
-    uint bytes; /* of a panel's live rows */
-    uint sweep_stages, stages, stage = 0;
-
-    METHOD address panel_source(uint at_stage, uint slab) const {
-        if (N <= MOST_SWEEPING_TOKENS && at_stage >= sweep_stages) at_stage %= sweep_stages;
-        return bytes_on(first, at_stage * SLABS + slab, a.input_rows * SLAB_ROW_BYTES);
-    }
-
-#if IS_HOPPER
-    uint slot = 0, previous = 0, phase = 0;
-
-    METHOD void request(uint into, uint at_stage) const {
-        expect_bytes(barrier_of(into), SLABS * bytes);
-        EACH (slab, SLABS) {
-            copy_bulk<false>(shared_memory + into * STAGE_BYTES + slab * PANEL_BYTES,
-                             panel_source(at_stage, slab), bytes, barrier_of(into));
-        }
-    }
-
-    METHOD void start() {
-        if (threadIdx.x < a.input_slots) {
-            start_barrier(barrier_of(threadIdx.x));
-            *finishers_of(threadIdx.x) = 0;
-        }
-        __syncthreads();
-        AWAIT_INPUTS();
-        const uint warp = warp_index();
-        if (!lane_index() && warp < least(a.input_slots, stages)) request(warp, warp);
-    }
-
-    /* Waiting again within a stage only divides the code, without which ptxas makes every product
-     * wait for the one before. */
-    METHOD uint acquire(uint slab) {
-        if (slab % 2 == 0) await_phase(barrier_of(slot), phase);
-        return shared_address(shared_memory) + slot * STAGE_BYTES + slab * PANEL_BYTES;
-    }
-
-    /* Call once in each stage, when the products of the one before are done. The last warp to say
-     * so refills that slot, so none waits and no warp is set aside to fetch. */
-    METHOD void release_previous() {
-        const uint refill = stage + a.input_slots - 1, others = blockDim.x / WARP_THREADS - 1;
-        if (stage && refill < stages && !lane_index() &&
-            atomicInc(finishers_of(previous), others) == others) {
-            request(previous, refill);
-        }
-    }
-
-    METHOD void advance() {
-        stage++;
-        previous = slot;
-        if (++slot == a.input_slots) slot = 0, phase ^= 1;
-    }
-#else
-    METHOD void request(uint at_stage) const {
-        for (uint slab = 0; slab < SLABS && at_stage < stages; slab++) {
-            byte *panel = shared_memory + at_stage % 2 * STAGE_BYTES + slab * PANEL_BYTES;
-            for (uint at = 16 * threadIdx.x; at < bytes; at += 16 * blockDim.x) {
-                copy_soon(panel + at, GLOBAL(byte, panel_source(at_stage, slab) + at), true);
-            }
-        }
-        end_copy_batch();
-    }
-
-    METHOD void start() { request(0); }
-
-    /* A gate and its factor may differ in format, and so come from different places in the code. */
-    METHOD uint acquire(uint slab) {
-        if (!slab) {
-            await_copies<0>();
-            asm volatile("barrier.sync 0;" ::: "memory");
-            request(stage + 1);
-        }
-        return shared_address(shared_memory) + stage % 2 * STAGE_BYTES + slab * PANEL_BYTES;
-    }
-
-    METHOD void release_previous() {}
-
-    METHOD void advance() { stage++; }
-#endif
-};
+#include "wide_group.h"
 
 /* Each slab is decoded while the one before it is multiplied. */
 template <class Tile, int N>
@@ -175,20 +73,6 @@ FUNCTION void join_splits(const wide_arguments &a, uint count, uint begin, uint 
     __syncthreads();
 }
 
-/* Where one of a group's rows lies. A gated group holds gates and then their factors. In any other,
- * each WIDE_UNIT_ROWS may be of another part. */
-struct row_place {
-    uint part, row;
-
-    METHOD row_place(const wide_arguments &a, uint own) {
-        const uint rows = blockDim.x / WARP_THREADS * WARP_ROWS >> a.output.is_gated;
-        row = blockIdx.y * a.sweeps * rows + own % rows;
-        part = a.output.is_gated ? own / rows
-                                 : part_of_group(a.parts, a.part_count, row / WIDE_UNIT_ROWS);
-        row -= a.parts[part].first_group * WIDE_UNIT_ROWS;
-    }
-};
-
 /* Writes some tokens' results from sums in shared memory. A thread keeps to four columns. */
 FUNCTION void finish_tile(const wide_arguments &a, const wide_job &job, uint head, uint begin,
                           uint end) {
@@ -197,7 +81,7 @@ FUNCTION void finish_tile(const wide_arguments &a, const wide_job &job, uint hea
     const uint rows = blockDim.x / WARP_THREADS * WARP_ROWS, pitch = rows + WIDE_SUM_PADDING;
     const uint fours = (output.is_gated ? rows / 2 : rows) / 4, step = blockDim.x / fours;
     const uint own = threadIdx.x % fours * 4;
-    const auto [part, row] = row_place(a, own);
+    const auto [part, row] = row_place(a, blockIdx.y, rows, own);
     const tiled_matrix &matrix = a.parts[part];
     if (row >= divide_up(matrix.rows, BLOCK_COLUMNS) * BLOCK_COLUMNS) return;
     const uint first_column = matrix.first_column + head * matrix.rows;
@@ -214,7 +98,6 @@ FUNCTION void finish_tile(const wide_arguments &a, const wide_job &job, uint hea
         bias[j] = bias_of(matrix, job.matrix, row + j);
         factor_bias[j] = output.is_gated ? bias_of(factor, job.matrix, row + j) : 0;
     }
-    const bool is_plain = !output.act && !output.is_gated && output.softcap == 0;
     for (uint first = begin + threadIdx.x / fours; first < end; first += AT_ONCE * step) {
         float4 addends[AT_ONCE];
         uint result_rows[AT_ONCE];
@@ -231,7 +114,7 @@ FUNCTION void finish_tile(const wide_arguments &a, const wide_job &job, uint hea
             const float4 own_sums = sums[0], factors = output.is_gated ? sums[fours] : float4{};
             float y[4];
             EACH (j, 4) y[j] = fmaf(float_of_four(own_sums, j), scale, bias[j]);
-            if (!is_plain)
+            if (!is_plain(output))
                 EACH (j, 4) {
                     y[j] = finished(output, y[j],
                                     fmaf(float_of_four(factors, j), factor_scale, factor_bias[j]));
@@ -269,7 +152,7 @@ template <int N>
 FUNCTION bool multiply_job(const wide_arguments &a, const wide_job &job) {
     const uint head = blockIdx.z, split = blockIdx.x % a.splits;
     const uint warp = warp_index(), warps = blockDim.x / WARP_THREADS;
-    const row_place place(a, warp * WARP_ROWS);
+    const row_place place(a, blockIdx.y * a.sweeps, warps * WARP_ROWS, warp * WARP_ROWS);
     const tiled_matrix &matrix = a.parts[place.part];
     /* Warps past the last row repeat it, since four must multiply together. */
     const uint tile = least(place.row, matrix.rows - 1) / WARP_ROWS;
@@ -282,12 +165,11 @@ FUNCTION bool multiply_job(const wide_arguments &a, const wide_job &job) {
                             {tiles, sweeps > 1 ? tiles + sweep_bytes : 0, 2 * sweep_bytes,
                              blocks * matrix.block_bytes, sweeps},
                             a.rings_at, a.ring_bytes);
-    const uint stages = blocks * BLOCK_SLABS / input_ring<N>::SLABS;
-    const address panels = bytes_on(a.input, first * BLOCK_SLABS, a.input_rows * SLAB_ROW_BYTES);
-    input_ring<N> inputs = {
-        a, bytes_on(panels, head * a.head_rows + job.first, SLAB_ROW_BYTES),
-        divide_up(job.count, STAGED_ROW_MULTIPLE) * STAGED_ROW_MULTIPLE * SLAB_ROW_BYTES, stages,
-        sweeps * stages};
+    ring.start(matrix.tile_bytes);
+    /* With several jobs, most groups start after their inputs exist. */
+    if (gridDim.x > a.splits) ring.fill(matrix.tile_bytes);
+    input_ring<N> inputs(a, first, blocks, head * a.head_rows + job.first, job.count, sweeps);
+    ring.await_inputs(matrix.tile_bytes);
     inputs.start();
     float sums[N / 2] = {};
     /* Around the choice of format, this loop would keep every format's constants in registers. */

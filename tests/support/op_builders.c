@@ -81,13 +81,26 @@ static op build_norm(op_case *test) {
     return (op){OP_NORM, .norm = norm};
 }
 
+/* With "made=COLUMNS", the input is a residual plus an earlier product, whose work a device may
+ * share. "extreme" puts it far outside F16's range. */
+static operand product_input(op_case *test, int width) {
+    const int columns = case_number(test, "made", 0);
+    if (!columns) return case_input(test, width, 1);
+    const float size = case_has(test, "extreme") ? 1e8F : 1;
+    matmul_op maker = {case_input(test, columns, 1), .part_count = 1};
+    maker.parts[0] = (matmul_part){case_matrix(test, INGOT_F16, columns, width, 1), .scale = size};
+    maker.residual = case_input(test, width, size);
+    allow(test, 2 * F16_ERROR);
+    return graph_add(test->g, (op){OP_MATMUL, .matmul = maker});
+}
+
 static op build_matmul(op_case *test) {
     static const char *const type_keys[OP_MAX_PARTS] = {"type", "type2", "type3", "type4"};
     const int columns = case_number(test, "columns", 256), rows = case_number(test, "rows", 48);
     const int heads = case_number(test, "heads", 1);
     const ingot_type first_type = case_type(test, "type", INGOT_F32);
     matmul_op product = {
-        heads > 1 ? head_input(test, heads, columns, 1) : case_input(test, columns, 1),
+        heads > 1 ? head_input(test, heads, columns, 1) : product_input(test, columns),
         .gated = case_has(test, "gated")};
     product.norm = norm_of(test, columns);
     product.part_count = MIN_OF(case_number(test, "parts", 1 + product.gated), OP_MAX_PARTS);

@@ -65,6 +65,9 @@ static const char *const small_cases[] = {
     "matmul type={F16,Q4_K} gated silu rms gain rows=64 steps=512",
     "matmul type={F32,F16,Q8_0,Q5_0} heads=3 columns=128 rows={40,64} {,strided offset=32}" FEW,
     "matmul type={Q4_K,Q6_K} heads=2 columns=512 rows=32 scale steps=1/7/130",
+    /* A GPU would read smaller weights once for each token. */
+    "matmul type=F16 made=1200 columns=900 rows=1200 {rms,rms gain extreme bias parts=3,"
+    "rms gain gated silu} steps=3/8",
     "map {,silu,gelu,sigmoid} {,extreme,softcap factor addend scale offset=3}" FEW,
     "map {factor,addend,softcap,sigmoid repeated factor addend,selected addend}",
     "map silu factor width=1" MANY,
@@ -139,6 +142,10 @@ static const char *const large_cases[] = {
     "matmul type={Q6_K,F16} columns=768 rows={50257,128256} fine rms gain selected steps=1/7/17",
     "matmul type={F16,Q8_0} parts=3 rows=2080 steps=512",
     "matmul type={F16,Q8_0} gated silu rows={3040,14336} steps=512",
+    "matmul " EVERY_TYPE "columns=4096 rows=4100 steps=5",
+    "matmul type=F16 made=4096 columns=4096 rows=4100 rms gain {,gated gelu} steps=2/3/8/11",
+    "matmul type=F16 columns=8192 rows=300 {bias residual,layer softcap selected} steps=4/7",
+    "matmul type=Q4_K type2={Q6_K,F16} columns=2048 rows=1030 gated silu bias residual steps=6",
     "matmul type=Q5_0 columns=10944 rows=2048 steps=1/7/130",
     "matmul type=Q8_0 heads=16 columns={128,512} rows={128,512} strided steps=1/7/130",
     "attend heads=8 kv_heads=2 width=128 rope=128 cache={F16,Q8_0} steps=512/512n/1+500l/1+1/7",
