@@ -6,8 +6,8 @@
 
 enum { SMALL_STEP = FEW_ROWS, PANEL_BYTES = PAGE_TOKENS * SLAB_ROW_BYTES };
 enum { MOST_SPLITS = MERGED_SPLITS * MERGED_SPLITS, MOST_PARTIAL_BYTES = 20 << 20 };
-/* Merging the splits of many rows costs about as much as this many pages. */
-enum { MERGE_PAGES = 8 };
+/* Merging splits costs about as much as this many pages, of many rows and of few. */
+enum { MERGE_PAGES = 8, FEW_MERGE_PAGES = 2 };
 
 typedef struct {
     uint key_slabs, value_slabs;
@@ -187,7 +187,8 @@ static void emit_spans(gpu_lowering *lowering, const kernel_shape *shape, flash_
     const bool is_paired = is_few && dispatch.shared_bytes <= cuda_of(lowering)->shared_paired;
     const tiling tile = {is_few ? FEW_ROWS : MANY_ROWS, shape->value_slabs * SLAB_COLUMNS,
                          1 + is_paired, MOST_SPLITS, is_few};
-    a.least_pages = is_few ? MERGE_PAGES / 2 : MERGE_PAGES;
+    a.least_pages = is_few ? FEW_MERGE_PAGES : MERGE_PAGES;
+    a.unsplit_pages = is_few ? 2 * FEW_MERGE_PAGES : 0;
     choose_groups(lowering, &a, tile, &dispatch);
     a.partials = gpu_take_zeros(lowering, split_bytes(&dispatch, tile) * (dispatch.groups[2] - 1));
     const op *maker = lowering->node - 1;

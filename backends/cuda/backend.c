@@ -195,10 +195,11 @@ static void learn_kernels(cuda_device *self) {
     void *function = NULL;
     self->is_hopper = !stream_find_kernel(&self->stream, "route_in_warp", &function);
     self->shared_alone = attribute_of(self, GROUP_SHARED) - DECLARED_SHARED;
-    const unsigned half =
-        attribute_of(self, PROCESSOR_SHARED) / 2 - DECLARED_SHARED - RESERVED_SHARED;
-    self->shared_paired = half - SHARED_MARGIN;
-    self->shared_spread = half + SHARED_MARGIN;
+    const unsigned whole = attribute_of(self, PROCESSOR_SHARED);
+    const unsigned fixed = DECLARED_SHARED + RESERVED_SHARED;
+    self->shared_paired = whole / 2 - fixed - SHARED_MARGIN;
+    self->shared_spread = whole / 2 - fixed + SHARED_MARGIN;
+    self->shared_tripled = whole / 3 - fixed;
     self->stream.gpu.processors = attribute_of(self, PROCESSOR_COUNT);
 }
 

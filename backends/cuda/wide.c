@@ -37,6 +37,13 @@ static uint lay_out(const cuda_device *cuda, wide_arguments *a, uint tokens, uin
     const uint stage = WIDE_STAGE_SLABS(tokens) * tokens * SLAB_ROW_BYTES;
     const uint sums = tokens * (warps * WARP_ROWS + WIDE_SUM_PADDING) * sizeof(float);
     if (!cuda->is_hopper) return MAX_OF(2 * stage, sums);
+    /* An expert with few tokens is soon done, and a third group hides the others' starts and ends.
+     */
+    if (a->jobs && tokens == FEWEST_TOKENS) {
+        a->input_slots = 2;
+        a->rings_at = a->input_slots * stage;
+        return lay_out_rings(a, warps, cuda->shared_tripled);
+    }
     const uint tile = largest_tile(a->parts, a->part_count);
     const uint least_rings = warps * tile * (tokens == MOST_TOKENS ? 2 : 3);
     const uint slots = room > least_rings ? (room - least_rings) / stage : 0;

@@ -234,6 +234,7 @@ STRUCT(flash_arguments) {
     uint fewest_tokens, most_tokens; /* of the spans that this dispatch takes */
     uint span_tiles;                 /* optional: enough for any of those spans */
     uint least_pages, page_multiple; /* of a split */
+    uint unsplit_pages;              /* no more than these stay together */
     float scale, softcap;            /* both times log2(e) */
 };
 

@@ -47,7 +47,7 @@ struct query_tile {
         const uint oldest = first_position >= a.window ? first_position - a.window + 1 : 0;
         const uint all = last_position / KERNEL_PAGE_TOKENS - oldest / KERNEL_PAGE_TOKENS + 1;
         const uint share = greatest(divide_up(all, most_splits * a.page_multiple) * a.page_multiple,
-                                    a.least_pages);
+                                    all <= a.unsplit_pages ? all : a.least_pages);
         splits = divide_up(all, share);
         first_page = oldest / KERNEL_PAGE_TOKENS + split * share;
         pages = least(share, all - split * share);

@@ -98,6 +98,7 @@ FUNCTION void finish_tile(const wide_arguments &a, const wide_job &job, uint hea
         bias[j] = bias_of(matrix, job.matrix, row + j);
         factor_bias[j] = output.is_gated ? bias_of(factor, job.matrix, row + j) : 0;
     }
+    const bool needs_finishing = !is_plain(output);
     for (uint first = begin + threadIdx.x / fours; first < end; first += AT_ONCE * step) {
         float4 addends[AT_ONCE];
         uint result_rows[AT_ONCE];
@@ -114,7 +115,7 @@ FUNCTION void finish_tile(const wide_arguments &a, const wide_job &job, uint hea
             const float4 own_sums = sums[0], factors = output.is_gated ? sums[fours] : float4{};
             float y[4];
             EACH (j, 4) y[j] = fmaf(float_of_four(own_sums, j), scale, bias[j]);
-            if (!is_plain(output))
+            if (needs_finishing)
                 EACH (j, 4) {
                     y[j] = finished(output, y[j],
                                     fmaf(float_of_four(factors, j), factor_scale, factor_bias[j]));
