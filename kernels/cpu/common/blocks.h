@@ -53,7 +53,7 @@ INLINE void block_tile(coding_traits coding, int rows, const open_chunk *chunk,
     floats totals[BLOCK_TILE_ROWS][PANEL_VECTORS];
     EACH_CELL(rows) totals[row][v] = load(out + row * PANEL_ROWS + v * LANES);
     for (int b = 0; b < chunk->blocks; b++) {
-        if (coding.streams) fetch_planes(coding, chunk, b);
+        fetch_for_block(coding, chunk, b);
         UNROLLED for (int at = 0; at < input_share; at += LINE_BYTES) {
             if (rows == BLOCK_TILE_ROWS && !coding.streams)
                 fetch(input + b * input_share, 2 * tile_bytes + at);

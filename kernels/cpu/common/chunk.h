@@ -80,13 +80,27 @@ INLINE plane_set planes_of(coding_traits coding, const open_chunk *chunk, int bl
                        together, SPLITS_PANELS && coding.streams ? chunk->stream_bytes : 0};
 }
 
-INLINE void fetch_planes(coding_traits coding, const open_chunk *chunk, int block) {
+/* Fetches ahead of the share of a block's planes that goes with its words [first, end). */
+INLINE void fetch_share(coding_traits coding, const open_chunk *chunk, int block, int first,
+                        int end) {
     const plane_set planes = planes_of(coding, chunk, block, 0);
     // NOLINTNEXTLINE(bugprone-branch-clone): the two are equal in some sets
     const int ahead = coding.bits == 8 ? BYTE_STREAM_AHEAD : STREAM_AHEAD;
-    UNROLLED for (int plane = 0; plane < MIN_OF(coding.bits, 8); plane++) {
+    const int count = coding.streams ? MIN_OF(coding.bits, 8) : 0;
+    UNROLLED for (int plane = DIVIDE_UP(first * count, BLOCK_WORDS);
+                  plane < DIVIDE_UP(end * count, BLOCK_WORDS); plane++) {
         fetch_ahead(plane_at(planes, plane), PLANE_BYTES, ahead);
     }
+}
+
+/* A product calls the first before each block and, with HAS_DOT, the second as it goes. */
+INLINE void fetch_for_block(coding_traits coding, const open_chunk *chunk, int block) {
+    if (!SPREADS_FETCHES) fetch_share(coding, chunk, block, 0, BLOCK_WORDS);
+}
+
+INLINE void fetch_for_words(coding_traits coding, const open_chunk *chunk, int block, int first,
+                            int count) {
+    if (SPREADS_FETCHES) fetch_share(coding, chunk, block, first, first + count);
 }
 
 INLINE words load_word(plane_set planes, int bits, int j) {
@@ -168,7 +182,8 @@ static inline void open_shorts(const uint8_t *head, int columns, open_chunk *chu
     chunk->scales[row][v] = load_kind(FLOAT_BRAIN, head + (row * PANEL_VECTORS + v) * unit_bytes);
     chunk->blocks = ROUND_UP(columns, SHORT_GROUP) / BLOCK_COLUMNS;
     chunk->codes = head + SHORT_GROUPS * PANEL_VECTORS * unit_bytes;
-    if (SPLITS_PANELS) fetch_ahead(head, (int)(chunk->codes - head), STREAM_AHEAD);
+    if (SPLITS_PANELS || SPREADS_FETCHES)
+        fetch_ahead(head, (int)(chunk->codes - head), STREAM_AHEAD);
 }
 
 /* Decodes the scales and minimums of the chunk at `head`. */

@@ -77,6 +77,7 @@ INLINE void dot_nibbles(coding_traits coding, const open_chunk *chunk, int block
                         const uint8_t *input, words *sums) {
     words highs[PANEL_VECTORS] = {0};
     UNROLLED for (int plane = 0; plane < 4; plane++) {
+        fetch_for_words(coding, chunk, block, 2 * plane, 2);
         EACH_CELL(1) {
             words codes = (words)load(plane_at(planes_of(coding, chunk, block, v), plane));
             PIN(codes);
@@ -94,6 +95,7 @@ INLINE void dot_group(coding_traits coding, int rows, const open_chunk *chunk, i
         return;
     }
     UNROLLED for (int j = first; j < first + coding.group / 4; j++) {
+        fetch_for_words(coding, chunk, block, j, 1);
         words levels[PANEL_VECTORS];
         EACH_CELL(1) levels[v] = load_levels(coding, chunk, block, v, j);
         EACH_CELL(rows) {

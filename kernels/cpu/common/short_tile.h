@@ -41,6 +41,7 @@ INLINE void find_short_surplus(coding_traits coding, open_chunk *chunk) {
 INLINE void add_run(coding_traits coding, bool pairs_products, int rows, const open_chunk *chunk,
                     int run, const short_input *input, words sums[][PANEL_VECTORS]) {
     UNROLLED for (int j = 0; j < BLOCK_WORDS; j++) {
+        fetch_for_words(coding, chunk, run, j, 1);
         if (j % 4 >= 2) continue;
         words weights[2][PANEL_VECTORS];
         EACH_CELL(2) weights[row][v] = load_pairs(coding, chunk, run, j + 2 * row, v);
@@ -69,7 +70,7 @@ INLINE void add_short_group(coding_traits coding, int rows, const open_chunk *ch
                            : (words){0};
     }
     for (int run = g * GROUP_RUNS; run < (g + 1) * GROUP_RUNS; run++) {
-        if (coding.streams) fetch_planes(coding, chunk, run);
+        fetch_for_block(coding, chunk, run);
         UNROLLED for (int at = 0; at < input_share; at += LINE_BYTES) {
             if (rows == SHORT_TILE_ROWS && !coding.streams)
                 fetch(input, tile_bytes + run * input_share + at);

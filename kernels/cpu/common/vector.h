@@ -32,6 +32,11 @@
 #define STREAM_LOCALITY 2
 #endif
 
+/* Whether a block's fetches come a few at a time, between its products. */
+#ifndef SPREADS_FETCHES
+#define SPREADS_FETCHES false
+#endif
+
 /* STREAM_AHEAD for codes of eight bits. */
 #ifndef BYTE_STREAM_AHEAD
 #define BYTE_STREAM_AHEAD STREAM_AHEAD
