@@ -36,7 +36,8 @@ typedef struct {
 /* A group's shared memory holds this much that the kernels declare, and the driver reserves more.
  */
 enum { OLDEST_VERSION = 75, DECLARED_SHARED = 2048, RESERVED_SHARED = 1024 };
-/* Enough to tell a little over half of a multiprocessor's from a little under. */
+/* Enough to tell a little over half of a multiprocessor's from a little under, where a kernel
+ * declares exactly DECLARED_SHARED. Aligning the rest to 1024 makes the products' do so. */
 enum { SHARED_MARGIN = 256 };
 
 static struct {

@@ -3,7 +3,8 @@
 
 _Static_assert((int)MAX_PARTS == (int)OP_MAX_PARTS, "parts");
 
-/* Reading small weights once for each token is quicker than staging the tokens. */
+/* Reading small weights once for each token is quicker than staging the tokens. Op tests
+ * reach the few kernel with weights just over the second size. */
 enum { MOST_BYTES_READ_TWICE = 8 << 20, MOST_BYTES_REREAD = 2 << 20 };
 
 static product_input input_of(const gpu_lowering *lowering, const matmul_op *product) {
@@ -58,8 +59,9 @@ static void stage_input(gpu_lowering *lowering, wide_arguments *wide, uint heads
     EMIT_GROUPS(lowering, stage_rows, STAGE_THREADS, a, gpu_max_rows(lowering, input), heads);
 }
 
-/* Both products take these before any other scratch memory, and so find them in the same place. */
-static void take_half_normed(gpu_lowering *lowering, operand value, address *staged,
+/* Both products take these before any other scratch memory, and so find them in the same place.
+ * No product both begins a norm and ends one. */
+static void take_shared_norm(gpu_lowering *lowering, operand value, address *staged,
                              address *lengths) {
     const uint blocks = blocks_of(value.width);
     *staged = take_staged(lowering, FEW_TOKENS, blocks);
@@ -70,11 +72,11 @@ static void lower_few(gpu_lowering *lowering, few_arguments a, uint heads) {
     const op *node = lowering->node;
     const matmul_op *product = &node->matmul;
     if (cuda_begins_norm(lowering, node)) {
-        take_half_normed(lowering, node->out, &a.product.staged_result, &a.result_lengths);
+        take_shared_norm(lowering, node->out, &a.product.staged_result, &a.result_lengths);
         a.result_gain = gpu_weight_address(node[1].matmul.norm.gain);
     }
     if (node > lowering->work->ops && cuda_begins_norm(lowering, node - 1)) {
-        take_half_normed(lowering, product->input, &a.product.input, &a.input_lengths);
+        take_shared_norm(lowering, product->input, &a.product.input, &a.input_lengths);
         a.input_width = product->input.width;
         a.epsilon = product->norm.epsilon;
     } else {

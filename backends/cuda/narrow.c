@@ -61,7 +61,7 @@ static uint row_tiles_within(narrow_arguments *a, uint limit) {
 static uint choose_row_tiles(const gpu_lowering *lowering, narrow_arguments *a, uint batches) {
     const op *next = lowering->node + 1;
     uint tiles = row_tiles_within(a, SPARE_PROCESSORS / batches);
-    if (tiles && tiles * a->blocks <= MAX_WARPS &&
+    if (cuda_of(lowering)->is_hopper && tiles && tiles * a->blocks <= MAX_WARPS &&
         next < lowering->work->ops + lowering->work->op_count && next->kind == OP_ROUTE) {
         return tiles;
     }
@@ -82,24 +82,27 @@ static uint choose_warps(const gpu_lowering *lowering, narrow_arguments *a, uint
     return groups <= processors && warps < USUAL_WARPS ? choose_runs(a, MAX_WARPS) : warps;
 }
 
-static bool is_large(const gpu_lowering *lowering, size_t groups) {
+static bool takes_most_processors(const gpu_lowering *lowering, size_t groups) {
     return 2 * groups > (size_t)lowering->device->processors;
 }
 
 /* Groups start wherever there is room, and a multiprocessor with two of a small product's holds up
  * all the rest. So every other such product is spread, by asking for just over half of the shared
- * memory, and that leaves one place on each multiprocessor for the next. A product without a norm
- * is preferred, for attention or a router would take some of its places. */
+ * memory, and that leaves one place on each multiprocessor for the next.
+ *
+ * A product with a norm goes by the last dispatch that took many places. One without follows
+ * attention or precedes a router, which take some of its places, and so is spread wherever it need
+ * not wait for a spread one just before it. */
 static bool should_spread(const gpu_lowering *lowering, const narrow_arguments *a, uint batches) {
     const cuda_device *cuda = cuda_of(lowering);
-    if (!cuda->is_hopper || batches > 1 || !is_large(lowering, a->groups) ||
+    if (!cuda->is_hopper || batches > 1 || !takes_most_processors(lowering, a->groups) ||
         a->groups > (uint)lowering->device->processors) {
         return false;
     }
     for (size_t i = lowering->dispatch_count; i--;) {
         const gpu_dispatch *earlier = &lowering->dispatches[i];
         const size_t groups = (size_t)earlier->groups[0] * earlier->groups[1] * earlier->groups[2];
-        if (!a->input.norm || is_large(lowering, groups))
+        if (!a->input.norm || takes_most_processors(lowering, groups))
             return earlier->shared_bytes != cuda->shared_spread;
     }
     return true;

@@ -78,15 +78,14 @@ static inline uint lay_out_rings(wide_arguments *a, uint warps, uint room) {
  * have one type. */
 bool narrow_suits(const gpu_lowering *lowering, const product_input *input, uint vectors);
 bool narrow_applies_norm(const product_input *input);
-/* Chooses the fields from `row_tiles` on. Each token reads the weights for itself. */
+/* Chooses the fields from `runs` on, and the slots. Each token reads the weights for itself. */
 void emit_narrow(gpu_lowering *lowering, narrow_arguments a, uint heads, uint tokens);
 
 /* The tokens that a group of the wide kernel should take, of so many. */
 uint wide_tokens(const gpu_lowering *lowering, uint rows);
 /* Chooses the splits and the use of shared memory. `jobs` is the count of the first index. */
 void emit_wide(gpu_lowering *lowering, wide_arguments *a, uint tokens, uint jobs, uint heads);
-
-/* Likewise. */
+/* The same for up to FEW_TOKENS, on Hopper. */
 void emit_few(gpu_lowering *lowering, few_arguments *a, uint heads);
 
 static inline address take_staged(gpu_lowering *lowering, uint rows, uint blocks) {

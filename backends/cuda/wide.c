@@ -2,7 +2,7 @@
 #include "cuda/products.h"
 
 enum { FEWEST_TOKENS = 16, MOST_TOKENS = 128, MOST_SPLITS = 16 };
-enum { FEWEST_INPUT_SLOTS = 3, MOST_INPUT_SLOTS = 6 };
+enum { TRIPLED_INPUT_SLOTS = 2, USUAL_INPUT_SLOTS = 3, MOST_INPUT_SLOTS = 6 };
 enum { USUAL_WARPS = 8, LARGE_BLOCK_BYTES = 4096, SHORT_ROW_BLOCKS = 16 };
 
 uint wide_tokens(const gpu_lowering *lowering, uint rows) {
@@ -40,15 +40,15 @@ static uint lay_out(const cuda_device *cuda, wide_arguments *a, uint tokens, uin
     /* An expert with few tokens is soon done, and a third group hides the others' starts and ends.
      */
     if (a->jobs && tokens == FEWEST_TOKENS) {
-        a->input_slots = 2;
+        a->input_slots = TRIPLED_INPUT_SLOTS;
         a->rings_at = a->input_slots * stage;
-        return lay_out_rings(a, warps, cuda->shared_tripled);
+        return MAX_OF(lay_out_rings(a, warps, cuda->shared_tripled), sums);
     }
     const uint tile = largest_tile(a->parts, a->part_count);
     const uint least_rings = warps * tile * (tokens == MOST_TOKENS ? 2 : 3);
     const uint slots = room > least_rings ? (room - least_rings) / stage : 0;
-    a->input_slots = MIN_OF(MAX_OF(slots, FEWEST_INPUT_SLOTS),
-                            tokens == MOST_TOKENS ? MOST_INPUT_SLOTS : FEWEST_INPUT_SLOTS);
+    a->input_slots = MIN_OF(MAX_OF(slots, USUAL_INPUT_SLOTS),
+                            tokens == MOST_TOKENS ? MOST_INPUT_SLOTS : USUAL_INPUT_SLOTS);
     a->rings_at = a->input_slots * stage;
     return MAX_OF(lay_out_rings(a, warps, room), sums);
 }

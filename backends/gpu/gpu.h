@@ -114,8 +114,8 @@ bool gpu_upload_weight(gpu_device *self, const weight *source, gpu_weight *to, i
 /* Appends a dispatch of the current op, with a copy of the arguments. */
 void gpu_emit(gpu_lowering *lowering, gpu_dispatch dispatch, const void *arguments, size_t size);
 
-/* Memory, aligned to 1024, that is the current op's until its last dispatch. It starts undefined.
- */
+/* Memory, aligned to 1024, that is the current op's until its last dispatch. It starts undefined,
+ * but every op's begins at the same address, so the next op's first takes can find it again. */
 gpu_address gpu_take_scratch(gpu_lowering *lowering, size_t bytes);
 /* The same, but it holds zeros when a dispatch starts, and must when that ends. */
 gpu_address gpu_take_zeros(gpu_lowering *lowering, size_t bytes);

@@ -83,7 +83,7 @@ enum {
     X(common, FORMAT_BIT(1) | FORMAT_BIT(2) | FORMAT_BIT(8) | FORMAT_BIT(12) | FORMAT_BIT(14)) \
     X(any, ALL_FORMATS)
 
-/* The wide kernel takes its inputs this many slabs at a time. */
+/* The few and wide kernels take their inputs this many slabs at a time. */
 #define WIDE_STAGE_SLABS(tokens) ((tokens) <= 32 ? 4 : (tokens) == 64 ? 2 : 1)
 
 /* For numbers up to 256, where a true division would delay a kernel's first fetch. */
@@ -100,7 +100,7 @@ STRUCT(tiled_matrix) {
     address tiles, bias, scales; /* the last two as in an expert_part */
     uint format, rows, block_bytes, tile_bytes;
     uint slots;       /* of a warp's ring */
-    uint first_group; /* or, for the wide kernel, its first WIDE_UNIT_ROWS */
+    uint first_group; /* or, unless narrow, its first WIDE_UNIT_ROWS */
     uint first_column;
     float scale; /* of the sums */
 };
@@ -205,7 +205,9 @@ enum { FEW_ROWS = 16, FEW_THREADS = 128, MANY_ROWS = 128, MANY_THREADS = 256 };
 enum { ATTENTION_SUM_PADDING = 8, ATTENTION_PARTIAL_PADDING = 8, MERGED_SPLITS = 8 };
 
 /* X(slabs in a key, slabs of the values that one group takes) */
-#define ATTENTION_SHAPES(X) X(1, 1) X(2, 2) X(4, 2) X(9, 2)
+#define USUAL_ATTENTION_SHAPES(X) X(1, 1) X(2, 2) X(4, 2)
+#define WIDEST_ATTENTION_SHAPE(X) X(9, 2)
+#define ATTENTION_SHAPES(X) USUAL_ATTENTION_SHAPES(X) WIDEST_ATTENTION_SHAPE(X)
 #define ATTENTION_STAGES(is_hopper, is_few, key_slabs) \
     ((is_hopper) && (is_few) && (key_slabs) <= 2 ? 3 : 2)
 
@@ -234,7 +236,7 @@ STRUCT(flash_arguments) {
     uint fewest_tokens, most_tokens; /* of the spans that this dispatch takes */
     uint span_tiles;                 /* optional: enough for any of those spans */
     uint least_pages, page_multiple; /* of a split */
-    uint unsplit_pages;              /* no more than these stay together */
+    uint unsplit_pages;              /* up to this many are not split */
     float scale, softcap;            /* both times log2(e) */
 };
 

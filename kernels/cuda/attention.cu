@@ -229,13 +229,10 @@ struct flash {
     KERNEL(FEW_THREADS, 1) attend_few_##key_slabs(ARGUMENTS(flash_arguments) a) { \
         flash<key_slabs, value_slabs, true>(a).run();                             \
     }
+USUAL_ATTENTION_SHAPES(FEW_KERNEL)
 
-#if IS_HOPPER
-FEW_KERNEL(1, 1)
-FEW_KERNEL(2, 2)
-FEW_KERNEL(4, 2)
-#else
-ATTENTION_SHAPES(FEW_KERNEL)
+#if !IS_HOPPER
+WIDEST_ATTENTION_SHAPE(FEW_KERNEL)
 
 #define MANY_KERNEL(key_slabs, value_slabs)                                         \
     KERNEL(MANY_THREADS, 1) attend_many_##key_slabs(ARGUMENTS(flash_arguments) a) { \

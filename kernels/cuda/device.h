@@ -177,7 +177,7 @@ FUNCTION void copy_bulk(byte *to, address from, uint bytes, slot_barrier *barrie
         : "memory");
 }
 
-/* Whether a barrier has ended its first phase: already, or within 100 ns. For a whole warp. */
+/* Whether a barrier has ended its first phase. For a whole warp. */
 FUNCTION bool has_flipped(slot_barrier *barrier) {
     uint has;
     asm volatile(
@@ -189,6 +189,7 @@ FUNCTION bool has_flipped(slot_barrier *barrier) {
     return __any_sync(~0u, has);
 }
 
+/* The same, but it sleeps for up to 100 ns, which leaves the other groups their turns. */
 FUNCTION bool flips_soon(slot_barrier *barrier) {
     uint has;
     asm volatile(

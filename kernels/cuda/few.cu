@@ -2,9 +2,10 @@
  * in waiting, as in narrow.cu. So sums leave their warp's registers only to go to the last split,
  * and all else that a result needs is read before they exist.
  *
- * An RMS norm between two such products takes no kernel of its own. The first stages each group's
- * results at a fixed length, which keeps them in F16's range, and notes their true length. The
- * second weighs its sums by those, and divides by the whole norm at the end. */
+ * An RMS norm between two such products takes no kernel of its own. In the first, each group scales
+ * a token's results to a vector of fixed length, which keeps them in F16's range, stages them, and
+ * notes the length that they had. The second multiplies each run's sums by that length, and divides
+ * by the whole norm at the end. */
 #include "handover.h"
 #include "output.h"
 #include "wide_group.h"
@@ -55,7 +56,7 @@ struct few_product {
     }
 
     METHOD void read_residuals() {
-        if (!w.output.residual || !is_last_split()) return;
+        if (!w.output.residual || !is_last_split() || (w.output.is_gated && place.part)) return;
         EACH (i, 4) {
             if (is_live(i))
                 residuals[i] = __ldcg(place_in(w.output.residual, w.output.residual_stride, i));
@@ -156,6 +157,7 @@ struct few_product {
     }
 
     METHOD void begin_norm() {
+        static_assert(FEW_WARPS == 8, "the second sum_of_rows adds up the warps");
         EACH (i, 2) {
             const float squares = sum_of_rows(sums[i] * sums[i] + sums[i + 2] * sums[i + 2]);
             if (lane_index() < 4) spare_of(warp)[token_of(i)] = squares;

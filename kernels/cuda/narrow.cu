@@ -179,9 +179,9 @@ FUNCTION run_cursor runs_of(const narrow_arguments &a, const narrow_place &place
     const tiled_matrix &matrix = a.parts[place.part];
     const address first =
         block_address(matrix, 0, place.first_tile + place.own_tile, a.blocks, place.first_block);
-    const uint tile_bytes = step * a.blocks * matrix.block_bytes;
-    return {first, first + (is_gated ? a.parts[1].tiles - matrix.tiles : tile_bytes),
-            is_gated ? tile_bytes : 2 * tile_bytes, place.blocks * matrix.block_bytes,
+    const uint stride = step * a.blocks * matrix.block_bytes;
+    return {first, first + (is_gated ? a.parts[1].tiles - matrix.tiles : stride),
+            is_gated ? stride : 2 * stride, place.blocks * matrix.block_bytes,
             quotient(place.row_tiles - place.own_tile + step - 1, a.teams) << is_gated};
 }
 

@@ -22,7 +22,7 @@ struct run_cursor {
 };
 
 #if IS_HOPPER
-/* One for each slot, and one more. */
+/* One for each slot, and then one that says when the kernel's inputs exist. */
 FUNCTION slot_barrier *barriers_of(uint warp) {
     __shared__ slot_barrier barriers[MAX_WARPS][MAX_RING_SLOTS + 1];
     return barriers[warp];
@@ -59,7 +59,8 @@ struct tile_ring {
 
     /* Fills the ring a tile at a time until the kernel's inputs exist. If every warp asked for all
      * at once, the kernel before would wait several microseconds for each of its last loads. The
-     * first warp tells the others, so the group must have met since the rings were made. */
+     * first warp does ask for all, so as to wait for the inputs and tell the others. The group must
+     * have met since the rings were made. */
     METHOD void await_inputs(uint bytes) {
         slot_barrier *inputs = barriers_of(0) + MAX_RING_SLOTS;
         const bool is_first = barriers == barriers_of(0);

@@ -7,7 +7,7 @@
 #include "staged.h"
 
 #if IS_HOPPER
-/* Of the inputs' slots, and one more. */
+/* Of the inputs' slots, and then one for few.cu's lengths. */
 FUNCTION slot_barrier *barrier_of(uint slot) {
     __shared__ slot_barrier barriers[MAX_RING_SLOTS + 1];
     return barriers + slot;

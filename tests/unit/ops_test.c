@@ -68,6 +68,7 @@ static const char *const small_cases[] = {
     /* A GPU would read smaller weights once for each token. */
     "matmul type=F16 made=1200 columns=900 rows=1200 {rms,rms gain extreme bias parts=3,"
     "rms gain gated silu} steps=3/8",
+    "matmul type=F16 columns=1024 rows=600 gated silu residual steps=8",
     "map {,silu,gelu,sigmoid} {,extreme,softcap factor addend scale offset=3}" FEW,
     "map {factor,addend,softcap,sigmoid repeated factor addend,selected addend}",
     "map silu factor width=1" MANY,
