@@ -11,7 +11,8 @@
 
 enum { HUGE_PAGE = 2 << 20, SMALL_START = 256 << 10 };
 enum { SLICE_TOKENS = 256 }; /* about as many rows as one product takes */
-enum { PROBE_BYTES = 512 << 20, PROBE_PIECE = 4 << 20 };
+/* A piece is read as up to 16 streams, which like a panel's must not be a power of two apart. */
+enum { PROBE_PIECE = 16 * ((256 << 10) + STREAM_GAP), PROBE_BYTES = 128 * PROBE_PIECE };
 
 static int list_devices(ingot_device_info *devices, int capacity) {
     ingot_error error;
@@ -110,7 +111,7 @@ static bool measure_bandwidth(device *self, double *bytes_per_second, ingot_erro
     threads_for_each(cpu->pool, PROBE_BYTES / PROBE_PIECE, fill_piece, &job);
     *bytes_per_second = 0;
     /* Processors differ in what suits them, so the limit is the best of several ways. */
-    static const int streams[] = {1, 4, 8}, aheads[] = {0, 1024, 4096, 8192};
+    static const int streams[] = {1, 4, 8, 16}, aheads[] = {0, 1024, 4096, 8192, 32768};
     for (size_t round = 0; round < COUNT_OF(streams) * COUNT_OF(aheads); round++) {
         job.streams = streams[round / COUNT_OF(aheads)];
         job.ahead = aheads[round % COUNT_OF(aheads)] / job.streams;

@@ -7,7 +7,7 @@
 #define MAP_NIBBLES(codes, a, b, c, d) (codes)
 #include "quant/unpack.h"
 
-enum { CHUNK_PIECES = CHUNK_COLUMNS / 16, LINE_BYTES = 64 };
+enum { CHUNK_PIECES = CHUNK_COLUMNS / 16 };
 
 typedef struct {
     panel_coding coding;

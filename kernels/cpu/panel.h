@@ -18,7 +18,7 @@
  * For i8mm, each pair of words of codes is zipped, so that a row has eight bytes together.
  *
  * A core reads memory faster from several places at once than from one. So some sets split their
- * panels: the planes of a matrix are dealt out to a few long streams, and the chunks' heads, which
+ * panels: the codes of a matrix are dealt out to a few long streams, and the chunks' heads, which
  * are all that comes before the codes, make one more. */
 #ifndef INGOT_KERNELS_CPU_PANEL_H
 #define INGOT_KERNELS_CPU_PANEL_H
@@ -30,6 +30,7 @@
 #include "base/memory.h"
 
 enum {
+    LINE_BYTES = 64,
     MAX_PANEL_ROWS = 32,
     CHUNK_COLUMNS = 256,
     BLOCK_COLUMNS = 32,
@@ -112,6 +113,9 @@ static inline size_t chunk_bytes(const panel_format *format, int columns) {
     return chunk_head_bytes(format, columns) + (size_t)(padded * format->bits / 8);
 }
 
+/* Streams a power of two apart would compete for the same cache sets. */
+enum { STREAM_GAP = 13 * LINE_BYTES };
+
 /* Where a panel, or what is left of it, lies. Unless it is split, `head` has all of it. */
 typedef struct {
     uint8_t *head;
@@ -119,9 +123,16 @@ typedef struct {
     size_t stream_bytes; /* from one stream to the next, or 0 if it is not split */
 } panel_place;
 
-/* Planes of codes of `bits` bits go to each of the streams in turn, this many at a time. */
-static inline int planes_in_turn(int bits) { return bits < 6 ? 1 : 2; }
-static inline int stream_count(int bits) { return MIN_OF(bits, 8) / planes_in_turn(bits); }
+/* A block of codes, or eight planes of wider ones, gives each stream a turn of equal length. A turn
+ * is whole cache lines, and holds whole columns of floats. `most_streams` is at least 4. */
+static inline int stream_count(int most_streams, int panel_rows, int bits) {
+    const int turns = MIN_OF(bits, 8) * 4 * panel_rows / MAX_OF(LINE_BYTES, panel_rows * bits / 8);
+    return turns <= most_streams ? turns : turns <= 2 * most_streams ? turns / 2 : turns / 4;
+}
+
+static inline int turn_bytes(int streams, int panel_rows, int bits) {
+    return MIN_OF(bits, 8) * 4 * panel_rows / streams;
+}
 
 /* Input is stored a chunk at a time: chunk 0 of every row, then chunk 1. For block types a row's
  * chunk is 256 signed bytes and a term for each group. A value is its byte × the row's scale × a

@@ -2,12 +2,6 @@
 
 #include <string.h>
 
-enum {
-    LINE_BYTES = 64,
-    /* Streams a power of two apart would compete for the same cache sets. */
-    STREAM_GAP = 13 * LINE_BYTES
-};
-
 /* A panel's bytes in the stream of heads, and in each of `streams` others. */
 typedef struct {
     size_t head, codes;
@@ -16,9 +10,9 @@ typedef struct {
 
 static extent chunk_extent(const cpu_kernels *kernels, const panel_format *format, int columns) {
     const size_t whole = chunk_bytes(format, columns) * kernels->panel_rows;
-    if (!kernels->splits_panels) return (extent){whole, 0, 0};
+    if (!kernels->most_streams) return (extent){whole, 0, 0};
     const size_t head = chunk_head_bytes(format, columns) * kernels->panel_rows;
-    const int streams = stream_count(format->bits);
+    const int streams = stream_count(kernels->most_streams, kernels->panel_rows, format->bits);
     return (extent){head, (unsigned)(whole - head) / streams, streams};
 }
 
@@ -55,10 +49,10 @@ static void copy(bool is_writing, uint8_t *place, uint8_t *room, size_t size) {
 static inline void pass_chunk(const cpu_kernels *kernels, const panel_format *format, int columns,
                               bool is_writing, uint8_t *room, panel_place *panel) {
     const extent chunk = chunk_extent(kernels, format, columns);
-    const size_t turn = 4 * (size_t)kernels->panel_rows * planes_in_turn(format->bits);
     const panel_place from = *panel;
     panel->head += chunk.head, panel->codes += chunk.codes;
     if (!chunk.streams) return;
+    const size_t turn = turn_bytes(chunk.streams, kernels->panel_rows, format->bits);
     copy(is_writing, from.head, room, chunk.head);
     room += chunk.head;
     for (size_t at = 0; at < chunk.codes; at += turn)

@@ -2,7 +2,7 @@
 #define LANES 8
 #define BLOCK_TILE_ROWS 4
 #define FLOAT_TILE_ROWS 6
-#define SPLITS_PANELS true
+#define MOST_STREAMS 5
 #define STREAM_AHEAD 512
 
 #include "cpu/common/types.h"

@@ -3,9 +3,11 @@
 #define BLOCK_TILE_ROWS 6
 #define FLOAT_TILE_ROWS 12
 #define SHORT_TILE_ROWS 8
-#ifndef SPLITS_PANELS
-#define SPLITS_PANELS true
+/* Ice Lake reads fastest with a stream for each line of a block, fetched into its first cache. */
+#ifndef MOST_STREAMS
+#define MOST_STREAMS 16
 #define STREAM_AHEAD 2048
+#define STREAM_LOCALITY 3
 #endif
 
 #include "cpu/common/types.h"

@@ -200,7 +200,7 @@ INLINE void open_next(coding_traits coding, const panel_format *format, int colu
     const size_t code_bytes = (size_t)planes * PLANE_BYTES;
     if (SPLITS_PANELS) {
         chunk->codes = job->next.codes, chunk->stream_bytes = job->next.stream_bytes;
-        job->streams = stream_count(coding.bits);
+        job->streams = streams_of(coding.bits);
         job->next_bytes = code_bytes / job->streams;
         job->next.head += head_bytes, job->next.codes += job->next_bytes;
     } else {

@@ -60,36 +60,40 @@ INLINE words move_bits(words x, int from, int count, int to) {
            (((1u << count) - 1) << to) * 0x01010101u;
 }
 
-/* Up to eight planes that lie `together` in each of as many streams as they need. */
+/* Up to eight planes, from byte `offset` of each. If split, each stream has `turn` bytes of them.
+ */
 typedef struct {
     const uint8_t *first;
-    int together;
+    int offset, turn;
     size_t stream_bytes;
 } plane_set;
 
 INLINE const uint8_t *plane_at(plane_set planes, int plane) {
-    return planes.first + plane / planes.together * planes.stream_bytes +
-           plane % planes.together * PLANE_BYTES;
+    const int at = plane * PLANE_BYTES + planes.offset;
+    if (!planes.turn) return planes.first + at;
+    return planes.first + at / planes.turn * planes.stream_bytes + at % planes.turn;
 }
 
 /* The planes of a block, or of half a block of shorts, from those of the panel's `vector` on. */
 INLINE plane_set planes_of(coding_traits coding, const open_chunk *chunk, int block, int vector) {
-    const int together =
-        SPLITS_PANELS && coding.streams ? planes_in_turn(coding.bits) : MIN_OF(coding.bits, 8);
-    return (plane_set){chunk->codes + block * together * PLANE_BYTES + vector * VECTOR_BYTES,
-                       together, SPLITS_PANELS && coding.streams ? chunk->stream_bytes : 0};
+    const bool is_split = SPLITS_PANELS && coding.streams;
+    const int turn = turn_bytes(is_split ? streams_of(coding.bits) : 1, PANEL_ROWS, coding.bits);
+    return (plane_set){chunk->codes + block * turn, vector * VECTOR_BYTES, is_split ? turn : 0,
+                       is_split ? chunk->stream_bytes : 0};
 }
 
 /* Fetches ahead of the share of a block's planes that goes with its words [first, end). */
 INLINE void fetch_share(coding_traits coding, const open_chunk *chunk, int block, int first,
                         int end) {
-    const plane_set planes = planes_of(coding, chunk, block, 0);
     // NOLINTNEXTLINE(bugprone-branch-clone): the two are equal in some sets
     const int ahead = coding.bits == 8 ? BYTE_STREAM_AHEAD : STREAM_AHEAD;
     const int count = coding.streams ? MIN_OF(coding.bits, 8) : 0;
     UNROLLED for (int plane = DIVIDE_UP(first * count, BLOCK_WORDS);
                   plane < DIVIDE_UP(end * count, BLOCK_WORDS); plane++) {
-        fetch_ahead(plane_at(planes, plane), PLANE_BYTES, ahead);
+        EACH_CELL(1) {
+            if (ahead && v * VECTOR_BYTES % LINE_BYTES == 0)
+                fetch_stream(plane_at(planes_of(coding, chunk, block, v), plane), ahead);
+        }
     }
 }
 
@@ -141,7 +145,7 @@ INLINE void read_fields(const panel_format *format, int bits, int groups, const 
     const size_t unit_bytes = float_kind_bytes(FLOAT_16) * LANES;
     const uint8_t *fields = head + (unit_bytes * PANEL_VECTORS << format->has_mins);
     for (int v = 0; v < PANEL_VECTORS; v++, head += unit_bytes, fields += VECTOR_BYTES) {
-        const plane_set planes = {fields, BLOCK_WORDS, 0};
+        const plane_set planes = {.first = fields};
         floats unit = load_halves(head) * format->field_step;
         UNROLLED for (int g = 0; g < groups; g += 4) {
             words word = load_word(planes, bits, g / 4);

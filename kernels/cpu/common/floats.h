@@ -18,8 +18,8 @@ INLINE void store_sums(const float_product *product, int rows, int first,
 
 /* In a split panel, the bytes from column k - 1 to column k. */
 INLINE ptrdiff_t split_step(float_kind kind, unsigned k, size_t stream_bytes) {
-    const int bits = 8 * (int)float_kind_bytes(kind), streams = stream_count(bits);
-    const int column = PANEL_ROWS * bits / 8, turn = planes_in_turn(bits) * PLANE_BYTES;
+    const int bits = 8 * (int)float_kind_bytes(kind), streams = streams_of(bits);
+    const int column = PANEL_ROWS * bits / 8, turn = turn_bytes(streams, PANEL_ROWS, bits);
     if (k % (turn / column)) return column;
     const ptrdiff_t apart = (ptrdiff_t)stream_bytes;
     return k % (turn / column * streams) ? column - turn + apart : column - (streams - 1) * apart;
@@ -97,7 +97,7 @@ static void multiply_split_floats(const float_product *product) {
 static void multiply_float_panel(const panel_product *whole) {
     const size_t column_bytes = PANEL_ROWS * float_kind_bytes(whole->format->floats);
     const uint8_t *weights = SPLITS_PANELS ? whole->panel.codes : whole->panel.head;
-    const int streams = SPLITS_PANELS ? stream_count(16) : 1;
+    const int streams = streams_of(8 * (int)float_kind_bytes(whole->format->floats));
     for (int first = 0; first < whole->columns; first += CHUNK_COLUMNS) {
         (SPLITS_PANELS ? multiply_split_floats : multiply_floats)(&(float_product){
             .kind = whole->format->floats,

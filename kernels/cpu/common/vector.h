@@ -12,9 +12,11 @@
 #define PAIRS_PRODUCTS false
 #endif
 
-#ifndef SPLITS_PANELS
-#define SPLITS_PANELS false
+/* Of codes in a split panel, or 0 to keep panels whole. See panel.h. */
+#ifndef MOST_STREAMS
+#define MOST_STREAMS 0
 #endif
+#define SPLITS_PANELS (MOST_STREAMS > 0)
 
 #ifndef PACKS_TRIPLES
 #define PACKS_TRIPLES false
@@ -26,7 +28,7 @@
 #define STREAM_AHEAD 1024
 #endif
 
-/* How near that brings it, as __builtin_prefetch takes it. On most processors, fetching into the
+/* How near that brings it, as __builtin_prefetch takes it. On some processors, fetching into the
  * first cache slows a stream down. */
 #ifndef STREAM_LOCALITY
 #define STREAM_LOCALITY 2
@@ -46,11 +48,14 @@ enum {
     PANEL_VECTORS = 2,
     PANEL_ROWS = PANEL_VECTORS * LANES,
     VECTOR_BYTES = 4 * LANES,
-    PLANE_BYTES = PANEL_VECTORS * VECTOR_BYTES,
-    LINE_BYTES = 64
+    PLANE_BYTES = PANEL_VECTORS * VECTOR_BYTES
 };
 
 _Static_assert(!SPLITS_PANELS || PLANE_BYTES % LINE_BYTES == 0, "streams hold whole cache lines");
+
+INLINE int streams_of(int bits) {
+    return SPLITS_PANELS ? stream_count(MOST_STREAMS, PANEL_ROWS, bits) : 1;
+}
 
 /* Runs a statement for each `row` of a tile and each vector `v` of a panel. */
 #define EACH_CELL(rows) \

@@ -2,7 +2,7 @@
  * and read memory fastest in one stream. */
 #define HAS_DOT
 #define PAIRS_PRODUCTS true
-#define SPLITS_PANELS false
+#define MOST_STREAMS 0
 #define PACKS_TRIPLES true
 #include "cpu/avx512/vector.h"
 
