@@ -60,8 +60,8 @@ INLINE words move_bits(words x, int from, int count, int to) {
            (((1u << count) - 1) << to) * 0x01010101u;
 }
 
-/* Up to eight planes, from byte `offset` of each. If split, each stream has `turn` bytes of them.
- */
+/* Up to eight planes, from byte `offset` of each. Every stream has `turn` bytes of them, or that is
+ * 0 and they lie together. */
 typedef struct {
     const uint8_t *first;
     int offset, turn;
