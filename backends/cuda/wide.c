@@ -40,17 +40,18 @@ static uint lay_out(const cuda_device *cuda, wide_arguments *a, uint tokens, uin
     /* An expert with few tokens is soon done, and a third group hides the others' starts and ends.
      */
     if (a->jobs && tokens == FEWEST_TOKENS) {
+        room = cuda->shared_tripled;
         a->input_slots = TRIPLED_INPUT_SLOTS;
-        a->rings_at = a->input_slots * stage;
-        return MAX_OF(lay_out_rings(a, warps, cuda->shared_tripled), sums);
+    } else {
+        const uint tile = largest_tile(a->parts, a->part_count);
+        const uint least_rings = warps * tile * (tokens == MOST_TOKENS ? 2 : 3);
+        const uint slots = room > least_rings ? (room - least_rings) / stage : 0;
+        a->input_slots = MIN_OF(MAX_OF(slots, USUAL_INPUT_SLOTS),
+                                tokens == MOST_TOKENS ? MOST_INPUT_SLOTS : USUAL_INPUT_SLOTS);
     }
-    const uint tile = largest_tile(a->parts, a->part_count);
-    const uint least_rings = warps * tile * (tokens == MOST_TOKENS ? 2 : 3);
-    const uint slots = room > least_rings ? (room - least_rings) / stage : 0;
-    a->input_slots = MIN_OF(MAX_OF(slots, USUAL_INPUT_SLOTS),
-                            tokens == MOST_TOKENS ? MOST_INPUT_SLOTS : USUAL_INPUT_SLOTS);
     a->rings_at = a->input_slots * stage;
-    return MAX_OF(lay_out_rings(a, warps, room), sums);
+    const uint with_rings = lay_out_rings(a, warps, room);
+    return MAX_OF(with_rings, sums);
 }
 
 /* A group of short rows would spend most of its time in starting and ending. */

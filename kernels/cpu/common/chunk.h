@@ -90,9 +90,8 @@ INLINE void fetch_share(coding_traits coding, const open_chunk *chunk, int block
     const int count = coding.streams ? MIN_OF(coding.bits, 8) : 0;
     UNROLLED for (int plane = DIVIDE_UP(first * count, BLOCK_WORDS);
                   plane < DIVIDE_UP(end * count, BLOCK_WORDS); plane++) {
-        EACH_CELL(1) {
-            if (ahead && v * VECTOR_BYTES % LINE_BYTES == 0)
-                fetch_stream(plane_at(planes_of(coding, chunk, block, v), plane), ahead);
+        UNROLLED for (int v = 0; v < PANEL_VECTORS; v += LINE_BYTES / VECTOR_BYTES) {
+            fetch_ahead(plane_at(planes_of(coding, chunk, block, v), plane), LINE_BYTES, ahead);
         }
     }
 }
