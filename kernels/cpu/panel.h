@@ -144,7 +144,7 @@ typedef struct {
     int32_t start;     /* the bits of `origin`, less the format's offset × the sum of the bytes */
     float origin;      /* 1.5 × 2^23 × the power */
     float negated_sum; /* of the bytes, times the power */
-    int32_t paired_start; /* see common/paired.h */
+    int32_t early_start; /* for paired products or wrapping sums; see common/paired.h and dot.h */
 } input_term;
 
 /* A row's chunk of input for block types once more, as a matrix unit takes it. See amx/widen.h. */

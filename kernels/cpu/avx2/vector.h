@@ -1,6 +1,7 @@
 /* AVX2 with FMA and F16C, and AVX-VNNI if HAS_DOT is defined. */
 #define LANES 8
-#define BLOCK_TILE_ROWS 4
+#define VECTOR_REGISTERS 16
+#define BLOCK_TILE_ROWS 6
 #define FLOAT_TILE_ROWS 6
 #define MOST_STREAMS 5
 #define STREAM_AHEAD 512

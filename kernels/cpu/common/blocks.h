@@ -15,32 +15,51 @@ INLINE const input_term *term_of(coding_traits coding, const uint8_t *input, int
     return (const input_term *)terms + group;
 }
 
-/* Adds the products of one of block b's groups to `totals`. */
-INLINE void add_group(coding_traits coding, int rows, const open_chunk *chunk, int b, int half,
-                      const uint8_t *input, floats totals[][PANEL_VECTORS]) {
+/* Whether a tile's totals stay in memory, because its sums need the registers. */
+INLINE bool is_crowded(int rows) { return 2 * (rows + 1) * PANEL_VECTORS > VECTOR_REGISTERS; }
+
+/* The integer sums of one of block b's groups. */
+INLINE void sum_group(coding_traits coding, int rows, const open_chunk *chunk, int b, int half,
+                      const uint8_t *input, words sums[][PANEL_VECTORS]) {
     const int g = b * (BLOCK_COLUMNS / coding.group) + half;
-    words sums[BLOCK_TILE_ROWS][PANEL_VECTORS];
 #if PAIRS_PRODUCTS
     if (is_paired(coding) && !coding.streams) {
         EACH_CELL(rows) {
             sums[row][v] =
-                splat_word(&term_of(coding, input, row, g)->paired_start) - chunk->surpluses[g][v];
+                splat_word(&term_of(coding, input, row, g)->early_start) - chunk->surpluses[g][v];
         }
         dot_pairs(coding, rows, chunk, b, input + b * BLOCK_COLUMNS, sums);
-    } else
-#endif
-    {
-        EACH_CELL(rows) {
-            sums[row][v] =
-                STARTS_LAST ? (words){0} : splat_word(&term_of(coding, input, row, g)->start);
-        }
-        dot_group(coding, rows, chunk, b, 4 * half, input + b * BLOCK_COLUMNS, sums);
+        return;
     }
+#endif
     EACH_CELL(rows) {
-        if (STARTS_LAST) sums[row][v] += splat_word(&term_of(coding, input, row, g)->start);
-        floats sum = (floats)sums[row][v] - term_of(coding, input, row, g)->origin;
-        totals[row][v] = multiply_add(sum, chunk->scales[g][v], totals[row][v]);
-        PIN(totals[row][v]);
+        const input_term *term = term_of(coding, input, row, g);
+        sums[row][v] = STARTS_LAST ? (words){0} : splat_word(&term->start);
+        if (wraps_sums(coding)) sums[row][v] = splat_word(&term->early_start);
+    }
+    dot_group(coding, rows, chunk, b, 4 * half, input + b * BLOCK_COLUMNS, sums);
+}
+
+/* Adds that group's products to `totals`, or to `out` if the tile is crowded. */
+INLINE void add_group(coding_traits coding, int rows, const open_chunk *chunk, int b, int half,
+                      const uint8_t *input, floats totals[][PANEL_VECTORS], float *out) {
+    const int g = b * (BLOCK_COLUMNS / coding.group) + half;
+    words sums[BLOCK_TILE_ROWS][PANEL_VECTORS];
+    sum_group(coding, rows, chunk, b, half, input, sums);
+    const floats scales[PANEL_VECTORS] = {chunk->scales[g][0], chunk->scales[g][1]};
+    if (is_crowded(rows)) FORGET(out);
+    UNROLLED for (int row = 0; row < rows; row++) {
+        const input_term *term = term_of(coding, input, row, g);
+        const floats origin = splat(term->origin);
+        words start = STARTS_LAST ? splat_word(&term->start) : (words){0};
+        if (wraps_sums(coding)) start = (words)origin;
+        UNROLLED for (int v = 0; v < PANEL_VECTORS; v++, out += LANES) {
+            const floats sum = (floats)(sums[row][v] + start) - origin;
+            if (is_crowded(rows)) totals[row][v] = load(out);
+            totals[row][v] = multiply_add(sum, scales[v], totals[row][v]);
+            PIN(totals[row][v]);
+            if (is_crowded(rows)) store(out, totals[row][v]);
+        }
     }
 }
 
@@ -59,8 +78,13 @@ INLINE void block_tile(coding_traits coding, int rows, const open_chunk *chunk,
                 fetch(input + b * input_share, 2 * tile_bytes + at);
         }
         UNROLLED for (int half = 0; half < groups; half++) {
-            add_group(coding, rows, chunk, b, half, input, totals);
+            add_group(coding, rows, chunk, b, half, input, totals, out);
         }
+    }
+    if (is_crowded(rows)) {
+        if (!chunk->has_mins) return;
+        FORGET(out);
+        EACH_CELL(rows) totals[row][v] = load(out + row * PANEL_ROWS + v * LANES);
     }
     for (int g = 0; chunk->has_mins && g < chunk->blocks * groups; g++) {
         EACH_CELL(rows) {

@@ -14,6 +14,9 @@
 #define PIN(vector) __asm__ volatile("" : "+w"(vector))
 #endif
 
+/* Loading through a pointer again costs less than the spills of a compiler that remembers. */
+#define FORGET(pointer) __asm__ volatile("" : "+r"(pointer))
+
 /* Whether a block of expanded 8-bit levels becomes two blocks of nibbles, the low ones first. */
 #ifdef HAS_DOT
 #define EXPANDS_NIBBLES false
@@ -27,6 +30,10 @@
 INLINE bool splits_input(coding_traits coding) {
     return HAS_NARROW_SUMS && coding.level_bits == 8 && coding.streams;
 }
+
+/* A group's products with levels of six bits overflow a 16-bit sum, unless the levels' offset is
+ * taken off. So such sums start from the input's early_start, and may wrap on the way. */
+INLINE bool wraps_sums(coding_traits coding) { return HAS_NARROW_SUMS && coding.level_bits == 6; }
 
 /* A row's chunk of input as 16 × high + low, with both from -8 to 8. */
 INLINE void split_input(const uint8_t *input, uint8_t nibbles[2][CHUNK_COLUMNS]) {
@@ -145,13 +152,13 @@ INLINE void dot_group(coding_traits coding, int rows, const open_chunk *chunk, i
         return;
     }
     const int passes = coding.level_bits == 8 ? 2 : 1, count = coding.group / 4;
-    const int run = passes == 2 ? count : MIN_OF(count, 128 >> coding.level_bits);
+    const bool wraps = wraps_sums(coding);
+    const int run = passes == 2 || wraps ? count : MIN_OF(count, 128 >> coding.level_bits);
     shorts pairs[2][BLOCK_TILE_ROWS][PANEL_VECTORS];
     UNROLLED for (int step = 0; step < passes * count; step++) {
         const int pass = rows <= 2 ? step % passes : step / count;
         const int j = first + (rows <= 2 ? step / passes : step % count);
-        /* Loading the input again costs less than the spills of a compiler that remembers it. */
-        if (rows > 2 && step == count) __asm__("" : "+r"(input));
+        if (rows > 2 && step == count) FORGET(input);
         words levels[PANEL_VECTORS];
         EACH_CELL(1) {
             levels[v] = passes == 2 ? load_nibbles(coding, chunk, block, v, j, pass)
@@ -160,9 +167,11 @@ INLINE void dot_group(coding_traits coding, int rows, const open_chunk *chunk, i
         EACH_CELL(rows) {
             const words four = splat_word(input + row * input_chunk_bytes(coding.group) + 4 * j);
             const shorts products = pair_products(levels[v], four);
-            pairs[pass][row][v] = j % run == 0 ? products : pairs[pass][row][v] + products;
+            if (j % run == 0) pairs[pass][row][v] = wraps ? (shorts)sums[row][v] : (shorts){0};
+            pairs[pass][row][v] += products;
             PIN(pairs[pass][row][v]);
             if (j % run != run - 1) continue;
+            if (wraps) sums[row][v] = (words){0};
             sums[row][v] += widen_pairs(pairs[pass][row][v], 1 << 4 * pass);
             PIN(sums[row][v]);
         }

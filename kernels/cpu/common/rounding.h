@@ -39,10 +39,18 @@ typedef struct {
     floats sums[2][LANES], surpluses[LANES];
 } block_totals;
 
+/* Moves each column's number to the half of its lane in which pair_products has its product. */
+INLINE words in_pairs(words columns) {
+    words is_high;
+    UNROLLED for (int lane = 0; lane < LANES; lane++) is_high[lane] = lane & 2 ? ~0u : 0;
+    return (columns << 16 & is_high) | (columns & ~is_high);
+}
+
 INLINE void total_block(const panel_format *format, const words *codes, int block,
                         block_totals *totals) {
     words halves[2] = {0};
     UNROLLED for (int i = 0; i < BLOCK_VECTORS; i++) halves[i * LANES / 16] += codes[i];
+    if (HAS_NARROW_SUMS) halves[0] = in_pairs(halves[0]), halves[1] = in_pairs(halves[1]);
     const bool is_whole = format->group == BLOCK_COLUMNS;
     totals->sums[0][block] = (floats)(is_whole ? halves[0] + halves[1] : halves[0]);
     totals->sums[1][block] = (floats)halves[1];
@@ -54,15 +62,20 @@ INLINE void total_block(const panel_format *format, const words *codes, int bloc
 /* The terms of one group of each block, in order. */
 INLINE void make_terms(const panel_format *format, block_totals *totals, int half, floats powers,
                        input_term terms[LANES]) {
-    const words sums = (words)fold_each(FOLD_WORD_SUM, totals->sums[half]);
+    words sums = (words)fold_each(FOLD_WORD_SUM, totals->sums[half]), early = {0};
+#if HAS_NARROW_SUMS
+    /* A negative low half has borrowed from the high one. */
+    const shorts pairs = (shorts)(sums + (sums << 1 & 0x10000));
+    sums = widen_pairs(pairs, 1);
+    early = (words)(pairs * (uint16_t)-format->offset);
+#endif
     const words origins = (words)(powers * ROUNDER),
                 starts = origins - sums * (uint32_t)format->offset;
-    const words paired = PAIRS_PRODUCTS && format->group == BLOCK_COLUMNS
-                             ? starts - (words)fold_each(FOLD_WORD_SUM, totals->surpluses)
-                             : starts;
+    if (PAIRS_PRODUCTS && format->group == BLOCK_COLUMNS)
+        early = starts - (words)fold_each(FOLD_WORD_SUM, totals->surpluses);
     const words negated = (words)(to_floats((ints)-sums) * powers);
     const words a[2] = {zip_low(starts, negated), zip_high(starts, negated)};
-    const words b[2] = {zip_low(origins, paired), zip_high(origins, paired)};
+    const words b[2] = {zip_low(origins, early), zip_high(origins, early)};
     UNROLLED for (int i = 0; i < 2; i++) {
         store(terms + i * LANES / 2, (floats)zip_low(a[i], b[i]));
         store(terms + i * LANES / 2 + LANES / 4, (floats)zip_high(a[i], b[i]));

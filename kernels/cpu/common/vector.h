@@ -8,6 +8,10 @@
 #include "base/memory.h"
 #include "cpu/kernels.h"
 
+#ifndef VECTOR_REGISTERS
+#define VECTOR_REGISTERS 32
+#endif
+
 #ifndef PAIRS_PRODUCTS
 #define PAIRS_PRODUCTS false
 #endif
