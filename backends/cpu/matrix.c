@@ -10,7 +10,7 @@
 enum {
     /* Fresh memory costs more than one short step does, so small models put off their copy. */
     MOST_DEFERRED_BYTES = 512 << 20,
-    SMALLEST_SLAB = 4 << 20,
+    SMALLEST_SLAB = 32 << 20, /* each leaves part of a huge page unused */
     LARGEST_SLAB = 512 << 20,
     /* The system may map this much of a file around one page that is read, dropped pages included.
      */

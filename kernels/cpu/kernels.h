@@ -117,7 +117,6 @@ typedef struct {
     int panel_rows;
     bool signed_levels;  /* levels that would pass 127 are stored signed, with no offset */
     bool pairs_products; /* see common/paired.h */
-    bool packs_triples;  /* see common/triples.h */
     int most_streams;    /* of codes, or 0 if panels are not split; see panel.h */
 
     /* Rounds a row to input for `format`, and returns its scale. `values` has zeros up to a

@@ -38,11 +38,11 @@ static const recipe recipes[INGOT_TYPE_LIMIT] = {
     [INGOT_Q4_K]    = {CODE_4,          FLOAT_16,    256, 6,   0, 0,   0,  0, 0, {0}},
     [INGOT_Q5_K]    = {CODE_5,          FLOAT_16,    256, 6,   0, 0,   0,  0, 0, {0}},
     [INGOT_Q6_K]    = {CODE_6,          FLOAT_16,    256, 8, 128, 0,  32,  0, 0, {0}},
-    [INGOT_IQ1_S]   = {CODE_3_TABLE,    FLOAT_16,    256, 4,   0, 8,   9, 11, 2, IQ1_VALUES},
-    [INGOT_IQ1_M]   = {CODE_3_TABLE,    FLOAT_16,    256, 4,   0, 8,   9, 11, 2, IQ1_VALUES},
-    [INGOT_IQ2_XXS] = {CODE_3_TABLE,    FLOAT_16,    256, 4,   0, 8,  43, 43, 4, IQ2_VALUES},
-    [INGOT_IQ2_XS]  = {CODE_3_TABLE,    FLOAT_16,    256, 4,   0, 8,  43, 43, 4, IQ2_VALUES},
-    [INGOT_IQ2_S]   = {CODE_3_TABLE,    FLOAT_16,    256, 4,   0, 8,  43, 43, 4, IQ2_VALUES},
+    [INGOT_IQ1_S]   = {CODE_TRIPLES,    FLOAT_16,    256, 4,   0, 8,   9, 11, 2, IQ1_VALUES},
+    [INGOT_IQ1_M]   = {CODE_TRIPLES,    FLOAT_16,    256, 4,   0, 8,   9, 11, 2, IQ1_VALUES},
+    [INGOT_IQ2_XXS] = {CODE_TRIPLES,    FLOAT_16,    256, 4,   0, 8,  43, 43, 4, IQ2_VALUES},
+    [INGOT_IQ2_XS]  = {CODE_TRIPLES,    FLOAT_16,    256, 4,   0, 8,  43, 43, 4, IQ2_VALUES},
+    [INGOT_IQ2_S]   = {CODE_TRIPLES,    FLOAT_16,    256, 4,   0, 8,  43, 43, 4, IQ2_VALUES},
     [INGOT_IQ3_XXS] = {CODE_4_WIDE,     FLOAT_16,    256, 4,   0, 4,  62, 62, 3, IQ3_XXS_VALUES},
     [INGOT_IQ3_S]   = {CODE_4_TABLE,    FLOAT_16,    256, 4,   0, 1,  15, 15, 1, IQ3_S_VALUES},
     [INGOT_IQ4_NL]  = {CODE_4_WIDE,     FLOAT_16,     32, 0,   0, 0, 127,  0, 0, IQ4_VALUES},
@@ -114,6 +114,21 @@ static panel_format float_format(const cpu_kernels *kernels, ingot_type type, bo
                           .input_limit = kernels->pairs_products ? SHORT_PEAK / 2 : SHORT_PEAK};
 }
 
+static void make_triple_tables(panel_format *format) {
+    static const uint8_t spread[3][3] = {{0, 4, 8}, {0, 2, 8}, {0, 2, 4}};
+    for (int digit = 0, worth = 1; digit < 3; digit++, worth *= 3) {
+        triple_tables *tables = &format->triples[digit];
+        tables->high_bits = (1u | 2u << digit) * 0x01010101u;
+        for (int i = 0; i < 64; i++) {
+            const int remainder = i % 16 / worth % 3, is_mirrored = i / 16 % 2, quotient = i / 32;
+            const int index = spread[digit][remainder] | is_mirrored | 2 * quotient << digit;
+            tables->remainders[i % 16] = spread[digit][remainder];
+            tables->by_six_bits[i] = tables->by_four_bits[index] =
+                format->table[(is_mirrored ? 2 - remainder : remainder) + 3 * quotient];
+        }
+    }
+}
+
 bool pack_format(const cpu_kernels *kernels, ingot_type type, bool is_exact, panel_format *format) {
     if ((unsigned)type >= INGOT_TYPE_LIMIT) return false;
     const recipe *known = &recipes[type];
@@ -137,11 +152,7 @@ bool pack_format(const cpu_kernels *kernels, ingot_type type, bool is_exact, pan
     format->code_shift = known->code_shift;
     for (int code = 0; code < 16; code++)
         format->table[code] = known->values[code] + format->offset;
-    format->has_triples = kernels->packs_triples && known->coding == CODE_3_TABLE;
-    for (int digit = 0, worth = 1; format->has_triples && digit < 3; digit++, worth *= 3) {
-        for (int i = 0; i < 64; i++)
-            format->triple_tables[digit][i] = format->table[i % 32 / worth % 3 + i / 32 * 3];
-    }
+    if (known->coding == CODE_TRIPLES) make_triple_tables(format);
     const int level_bits = codings[known->coding].level_bits;
     const bool is_paired = kernels->pairs_products && can_pair(format->group, level_bits);
     format->input_limit = is_paired ? 128 - (1 << level_bits) / 2 : 127;

@@ -14,7 +14,7 @@
  *
  * A plane has four bytes for each row. A word is four codes, or four fields, one in each byte.
  * Eight words take `bits` planes; common/chunk.h says which bits go where.
- * Some sets put three codes of six levels in a byte instead; see common/triples.h.
+ * CODE_TRIPLES puts three codes of six levels in a byte instead; see common/triples.h.
  * For i8mm, each pair of words of codes is zipped, so that a row has eight bytes together.
  *
  * A core reads memory faster from several places at once than from one. So some sets split their
@@ -43,12 +43,13 @@ enum {
 };
 
 /* X(name, bits of a code, columns that share a scale, bits of a level).
- * Codes that are narrower than their levels index a table. */
+ * Codes that are narrower than their levels index a table. Triples have more planes than their
+ * bits say, which only tell how those are dealt out to streams. */
 /* clang-format off */
 #define CODINGS(X) \
     X(CODE_2,          2, 16, 2) \
     X(CODE_3,          3, 16, 3) \
-    X(CODE_3_TABLE,    3, 16, 7) \
+    X(CODE_TRIPLES,    2, 16, 7) \
     X(CODE_4,          4, 32, 4) \
     X(CODE_4_TABLE,    4, 32, 5) \
     X(CODE_4_TABLE_16, 4, 16, 5) \
@@ -69,6 +70,13 @@ static inline size_t float_kind_bytes(float_kind kind) {
     return kind == FLOAT_16 || kind == FLOAT_BRAIN ? 2 : 4;
 }
 
+/* For one of a triple's codes. Its four bits are its remainder, in the places that `high_bits`
+ * leaves free, and those bits of the high nibble. */
+typedef struct {
+    uint8_t by_six_bits[64], by_four_bits[16], remainders[16];
+    uint32_t high_bits;
+} triple_tables;
+
 /* A weight is unit × scale × (level - offset) - min unit × min field. The scale is field_step ×
  * (scale field - field_bias), or 1 with no fields. The level is the code, or table[code]. */
 typedef struct {
@@ -76,9 +84,10 @@ typedef struct {
     float_kind floats; /* the units; or the file's weights, for CODE_FLOAT and CODE_SHORT */
     int unit_span, field_bits;
     float field_step, field_bias;
-    bool has_mins, has_table, has_triples;
+    bool has_mins, has_table;
     int offset;
-    uint8_t table[16], triple_tables[3][64];
+    uint8_t table[16];
+    triple_tables triples[3];
     int bits, group;           /* the coding's; CODE_FLOAT has no group */
     int code_bias, code_shift; /* a code is (the unpacked value + code_bias) >> code_shift */
     int input_limit;           /* of its integers, and of the weights of CODE_SHORT */
@@ -108,7 +117,8 @@ static inline size_t chunk_head_bytes(const panel_format *format, int columns) {
 }
 
 static inline size_t chunk_bytes(const panel_format *format, int columns) {
-    if (format->has_triples) return chunk_head_bytes(format, columns) + 4 * (size_t)TRIPLE_PLANES;
+    if (format->coding == CODE_TRIPLES)
+        return chunk_head_bytes(format, columns) + 4 * (size_t)TRIPLE_PLANES;
     const int padded = format->coding > CODE_SHORT ? columns : ROUND_UP(columns, SHORT_GROUP);
     return chunk_head_bytes(format, columns) + (size_t)(padded * format->bits / 8);
 }

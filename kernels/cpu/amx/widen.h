@@ -46,17 +46,19 @@ INLINE words widen_bytes(words levels, int odd) {
 /* Expands a whole chunk to its levels less their offset. */
 INLINE void widen_levels(coding_traits coding, const panel_format *format, open_chunk *chunk) {
     const __m512i low = wide_table(coding, format, 0), high = wide_table(coding, format, 32);
+    const uint32_t to_bytes = (128u - format->offset) * 0x01010101u;
     for (int b = 0; b < CHUNK_COLUMNS / BLOCK_COLUMNS; b++) {
         const plane_set planes[] = {planes_of(coding, chunk, b, 0), planes_of(coding, chunk, b, 1)};
         EACH_CELL(BLOCK_WORDS) {
             const bit_run run = word_run(coding.bits, row, 0);
-            const words codes = run.count == coding.bits
-                                    ? (words)load(plane_at(planes[v], run.plane)) >> run.from
-                                    : load_word(planes[v], coding.bits, row);
+            const words codes =
+                has_triples(coding)        ? load_levels(coding, chunk, b, v, row) + to_bytes
+                : run.count == coding.bits ? (words)load(plane_at(planes[v], run.plane)) >> run.from
+                                           : load_word(planes[v], coding.bits, row);
             UNROLLED for (int odd = 0; odd < 2; odd++) {
                 const __m512i index = (__m512i)(codes >> 8 * odd);
                 chunk->expanded[2 * (b * BLOCK_WORDS + row) + odd][v] =
-                    coding.bits == 8   ? widen_bytes(codes, odd)
+                    coding.bits == 8 || has_triples(coding) ? widen_bytes(codes, odd)
                     : coding.bits == 6 ? (words)_mm512_permutex2var_epi16(low, index, high)
                                        : (words)_mm512_permutexvar_epi16(index, low);
             }

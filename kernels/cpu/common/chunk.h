@@ -2,10 +2,7 @@
 #ifndef INGOT_KERNELS_CPU_CHUNK_H
 #define INGOT_KERNELS_CPU_CHUNK_H
 
-#include "cpu/common/vector.h"
-#if PACKS_TRIPLES
 #include "cpu/common/triples.h"
-#endif
 
 /* Constant wherever it is passed, so that each use compiles to a loop of its own. */
 typedef struct {
@@ -15,9 +12,7 @@ typedef struct {
     bool streams;   /* the codes come from memory */
 } coding_traits;
 
-INLINE bool has_triples(coding_traits coding) {
-    return PACKS_TRIPLES && coding.bits == 3 && coding.has_table;
-}
+INLINE bool has_triples(coding_traits coding) { return coding.bits == 2 && coding.has_table; }
 
 enum { SPLIT_ROWS = 2 }; /* the registers hold the sums of both nibbles of this many */
 
@@ -87,11 +82,13 @@ INLINE void fetch_share(coding_traits coding, const open_chunk *chunk, int block
                         int end) {
     // NOLINTNEXTLINE(bugprone-branch-clone): the two are equal in some sets
     const int ahead = coding.bits == 8 ? BYTE_STREAM_AHEAD : STREAM_AHEAD;
-    const int count = coding.streams ? MIN_OF(coding.bits, 8) : 0;
+    const int count = !coding.streams ? 0 : has_triples(coding) ? 4 : MIN_OF(coding.bits, 8);
+    if (has_triples(coding)) block = place_in_triples(block, 0).pair;
     UNROLLED for (int plane = DIVIDE_UP(first * count, BLOCK_WORDS);
                   plane < DIVIDE_UP(end * count, BLOCK_WORDS); plane++) {
         UNROLLED for (int v = 0; v < PANEL_VECTORS; v += LINE_BYTES / VECTOR_BYTES) {
-            fetch_ahead(plane_at(planes_of(coding, chunk, block, v), plane), LINE_BYTES, ahead);
+            const plane_set planes = planes_of(coding, chunk, block + plane / coding.bits, v);
+            fetch_ahead(plane_at(planes, plane % coding.bits), LINE_BYTES, ahead);
         }
     }
 }
@@ -120,10 +117,12 @@ INLINE words load_word(plane_set planes, int bits, int j) {
 
 INLINE words load_levels(coding_traits coding, const open_chunk *chunk, int block, int vector,
                          int j) {
-#if PACKS_TRIPLES
-    if (has_triples(coding))
-        return load_triple(chunk->format, chunk->codes + vector * VECTOR_BYTES, block, j);
-#endif
+    if (has_triples(coding)) {
+        const triple_place place = place_in_triples(block, j);
+        const plane_set planes = planes_of(coding, chunk, place.pair, vector);
+        return triple_levels(chunk->format, (words)load(plane_at(planes, place.plane)),
+                             place.digit);
+    }
     const words codes = load_word(planes_of(coding, chunk, block, vector), coding.bits, j);
     return coding.has_table ? look_up(chunk->format->table, codes) : codes;
 }
@@ -223,19 +222,21 @@ static void chunk_open(const panel_format *format, const uint8_t *head, int colu
 }
 
 /* For one row, a head is a quarter of the work, and it takes fewer steps if its format is constant.
- * Q4_K, Q5_K and Q6_K are the only types with fields in their codings. The gain is untimed
- * where prefetching is left to the processor, so such a set keeps the general way. */
+ * Q4_K, Q5_K and Q6_K are the only types with fields in their codings, and all triples have the
+ * same. The gain is untimed where prefetching is left to the processor, so such a set keeps the
+ * general way. */
 INLINE void open_coding(coding_traits coding, const panel_format *format, const uint8_t *head,
                         int columns, open_chunk *chunk) {
-    const bool is_six = coding.bits == 6;
-    const panel_format known = {.floats = FLOAT_16,
-                                .field_bits = is_six ? 8 : 6,
-                                .field_step = 1,
-                                .field_bias = is_six ? 128 : 0,
-                                .has_mins = !is_six,
-                                .group = coding.group};
-    if (STREAM_AHEAD && !coding.has_table && coding.bits >= 4 && coding.bits <= 6 &&
-        format->field_bits)
+    panel_format known = {.floats = FLOAT_16, .field_step = 1, .group = coding.group};
+    if (has_triples(coding))
+        known.field_bits = 4, known.field_step = 0.25f, known.field_bias = -0.5f;
+    else if (coding.bits == 6)
+        known.field_bits = 8, known.field_bias = 128;
+    else
+        known.field_bits = 6, known.has_mins = true;
+    if (has_triples(coding)) chunk->format = format;
+    if (STREAM_AHEAD && (has_triples(coding) || (!coding.has_table && coding.bits >= 4 &&
+                                                 coding.bits <= 6 && format->field_bits)))
         read_head(&known, head, CHUNK_COLUMNS, chunk);
     else
         chunk_open(format, head, columns, chunk);

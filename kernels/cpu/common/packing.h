@@ -47,13 +47,7 @@ INLINE void store_codes(const panel_format *format, int bits, const words *value
     for (int left = columns; left > 0; left -= BLOCK_COLUMNS, values += BLOCK_WORDS) {
         words codes[BLOCK_WORDS];
         UNROLLED for (int j = 0; j < BLOCK_WORDS; j++) {
-#ifdef HAS_SQUARE_DOT
-            const words value =
-                j % 2 ? zip_high(values[j - 1], values[j]) : zip_low(values[j], values[j + 1]);
-#else
-            const words value = values[j];
-#endif
-            codes[j] = (words)((octets)value + bias) >> shift;
+            codes[j] = (words)((octets)values[j] + bias) >> shift;
         }
         planes = store_words(codes, BLOCK_WORDS, bits, planes);
     }
@@ -74,12 +68,16 @@ static void pack_blocks(const panel_format *format, const unpacked_row *rows, in
         uint8_t *planes = chunk + units * PANEL_VECTORS * unit_bytes + v * VECTOR_BYTES;
         if (format->field_bits)
             planes = store_fields(format, head + UNPACKED_FIELDS_AT / 4, planes);
-#if PACKS_TRIPLES
-        if (format->has_triples) {
+#ifdef HAS_SQUARE_DOT
+        for (words *pair = values; pair < values + columns / 4; pair += 2) {
+            const words low = zip_low(pair[0], pair[1]);
+            pair[1] = zip_high(pair[0], pair[1]), pair[0] = low;
+        }
+#endif
+        if (format->coding == CODE_TRIPLES) {
             store_triples(format, values, planes);
             continue;
         }
-#endif
         WITH_BITS(format, store_codes(format, bits, values, columns, planes));
     }
 }

@@ -49,9 +49,9 @@ static float round_input(const panel_format *format, const float *values, int co
 #define KERNEL_SET(set_name)                                                                   \
     {                                                                                          \
         .name = (set_name), .panel_rows = PANEL_ROWS, .signed_levels = SIGNED_LEVELS,          \
-        .pairs_products = PAIRS_PRODUCTS, .packs_triples = PACKS_TRIPLES,                      \
-        .most_streams = MOST_STREAMS, .round_input = round_input, .widen_input = WIDEN_INPUT,  \
-        .multiply = multiply, .multiply_floats = multiply_floats, .pack_blocks = pack_blocks,  \
+        .pairs_products = PAIRS_PRODUCTS, .most_streams = MOST_STREAMS,                        \
+        .round_input = round_input, .widen_input = WIDEN_INPUT, .multiply = multiply,          \
+        .multiply_floats = multiply_floats, .pack_blocks = pack_blocks,                        \
         .pack_halves = pack_halves, .read_row = read_row, .share = share, .merge = merge,      \
         .shorts = SHORT_SET, .transpose = transpose, .decode = decode, .to_halves = to_halves, \
         .dot = dot, .largest = largest, .normalise = normalise, .map = map, .blend = blend,    \

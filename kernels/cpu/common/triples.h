@@ -1,33 +1,37 @@
 /* Three codes to a byte, for the IQ1 and IQ2 types, which have six levels. See panel.h.
  *
- * The low five bits hold the codes' remainders by 3, as digits in base 3, and each of the top three
- * bits holds a quotient. So six bits of the byte give a level, by one look-up. */
+ * Each of the top three bits holds a code's quotient by 3. The remainders are the digits of a
+ * number in base 3, which the low nibble holds if it is at most 13. Otherwise bit 4 is set, and the
+ * nibble holds 26 less the number, which mirrors each digit. So a level takes one look-up of six
+ * bits, or two of four. */
 #ifndef INGOT_KERNELS_CPU_TRIPLES_H
 #define INGOT_KERNELS_CPU_TRIPLES_H
 
 #include "cpu/common/vector.h"
 
-_Static_assert(!SPLITS_PANELS, "the planes do not divide among streams");
-
 enum { OWN_WORDS = 6 };
 
+/* Planes come in pairs, which are dealt out to streams as blocks of 2-bit codes are. */
 typedef struct {
-    unsigned plane, digit;
+    int pair, plane, digit;
 } triple_place;
 
-/* Three blocks take eight planes. Each has two of its own, and their last two words share the third
- * and the sixth. So planes are first read in order, as the processor's prefetching needs. */
-INLINE triple_place place_in_triples(unsigned block, unsigned j) {
-    if (j < OWN_WORDS) return (triple_place){3 * block - block / 3 + j / 3, j % 3};
-    const unsigned index = 2 * block + j - OWN_WORDS, shared = index / 3;
-    return (triple_place){4 * shared + 2 - shared % 2, index % 3};
+/* Each block has a pair of its own, and the last two words of three blocks share one. That follows
+ * the first of the three, so planes are first read in order, as the processor's prefetching needs.
+ */
+INLINE triple_place place_in_triples(unsigned block, int j) {
+    if (j < OWN_WORDS) return (triple_place){(int)(block + (block + 2) / 3), j / 3, j % 3};
+    return (triple_place){(int)(block / 3 * 4 + 1), j - OWN_WORDS, (int)(block % 3)};
 }
 
-INLINE words load_triple(const panel_format *format, const uint8_t *planes, int block, int j) {
-    const triple_place place = place_in_triples(block, j);
-    const words bytes = (words)load(planes + place.plane * PLANE_BYTES);
-    return look_up_64(format->triple_tables[place.digit],
-                      bytes ^ ((bytes ^ bytes >> place.digit) & 0x20202020));
+INLINE words triple_levels(const panel_format *format, words bytes, int digit) {
+    const triple_tables *tables = &format->triples[digit];
+#ifdef HAS_LOOK_UP_64
+    return look_up_64(tables->by_six_bits, bytes ^ ((bytes ^ bytes >> digit) & 0x20202020));
+#else
+    const words remainders = look_up(tables->remainders, bytes & 0x0f0f0f0f);
+    return look_up(tables->by_four_bits, remainders | (bytes >> 4 & tables->high_bits));
+#endif
 }
 
 /* The codes of a whole chunk, from its unpacked values. */
@@ -39,9 +43,13 @@ static void store_triples(const panel_format *format, const words *values, uint8
         const triple_place place = place_in_triples(word / BLOCK_WORDS, word % BLOCK_WORDS);
         const words codes =
             (words)((octets)values[word] + (uint8_t)format->code_bias) >> format->code_shift;
-        planes[place.plane] += look_up(parts[place.digit], codes & 0x07070707);
+        planes[2 * place.pair + place.plane] += look_up(parts[place.digit], codes & 0x07070707);
     }
-    for (int i = 0; i < TRIPLE_PLANES; i++) store(out + i * PLANE_BYTES, (floats)planes[i]);
+    for (int i = 0; i < TRIPLE_PLANES; i++) {
+        const octets bytes = (octets)planes[i], number = bytes & 31;
+        const octets mirroring = (octets)(number > 13) & (16 + 26 - number - number);
+        store(out + i * PLANE_BYTES, (floats)(bytes + mirroring));
+    }
 }
 
 #endif

@@ -18,7 +18,7 @@
  *
  * With HAS_SHORT_DOT, dot_shorts(sums, a, b) adds the products of two 16-bit integers to a lane,
  * and square_root(x) is defined. With HAS_TRANSPOSE, the set has its own transpose_square.
- * With PACKS_TRIPLES, look_up_64(table, codes) replaces each byte by its low six bits. */
+ * With HAS_LOOK_UP_64, look_up_64(table, codes) replaces each byte by its low six bits. */
 #ifndef INGOT_KERNELS_CPU_TYPES_H
 #define INGOT_KERNELS_CPU_TYPES_H
 

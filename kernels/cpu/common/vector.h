@@ -22,10 +22,6 @@
 #endif
 #define SPLITS_PANELS (MOST_STREAMS > 0)
 
-#ifndef PACKS_TRIPLES
-#define PACKS_TRIPLES false
-#endif
-
 /* Bytes between a weight being read and the one being fetched, or 0 to leave it to the processor.
  */
 #ifndef STREAM_AHEAD

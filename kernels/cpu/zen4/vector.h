@@ -3,7 +3,7 @@
 #define HAS_DOT
 #define PAIRS_PRODUCTS true
 #define MOST_STREAMS 0
-#define PACKS_TRIPLES true
+#define HAS_LOOK_UP_64
 #include "cpu/avx512/vector.h"
 
 INLINE words look_up_64(const uint8_t *table, words codes) {
