@@ -11,7 +11,8 @@
 enum {
     SEGMENT = CHUNK_COLUMNS, /* positions */
     TILE_QUERIES = 48,
-    MOST_SPLIT_TOKENS = 8
+    MOST_SPLIT_TOKENS = 8,
+    MOST_WAITING_QUERIES = 16 /* a tile of more takes longer to multiply than to read */
 };
 _Static_assert((int)PAGE_TOKENS == SHARE_STEP, "the kernels take scores a page at a time");
 
@@ -102,8 +103,28 @@ static void decode_rows(const attention *work, ingot_type type, const uint8_t *r
                                       width);
 }
 
-/* Scores the page that starts at `position`, while fetching `next`. */
-static void score_page(const attention *work, const tile *part, int position, const uint8_t *next) {
+/* Aims `runs` at the keys or the values of a segment from `first`. Returns NULL where it is as fast
+ * to fetch a page at a time. */
+static fetch_runs *aim_runs(const attention *work, const tile *part, int first, bool at_keys,
+                            fetch_runs *runs) {
+    const cache_layout *layout = &work->layout;
+    if (!layout->is_short || !work->worker->kernels->most_streams ||
+        part->count > MOST_WAITING_QUERIES)
+        return NULL;
+    const int pages = SEGMENT / PAGE_TOKENS;
+    const size_t size = at_keys ? layout->head_bytes - layout->keys_at : layout->keys_at;
+    for (int i = 0; i < FETCH_RUNS; i++) {
+        const int position = MIN_OF(part->end - 1, first + i % pages * PAGE_TOKENS);
+        runs->starts[i] = page_at(work, part, position) + (at_keys ? layout->keys_at : 0) +
+                          i / pages * size / (FETCH_RUNS / pages);
+    }
+    runs->done = 0;
+    return runs;
+}
+
+/* Scores the page that starts at `position`, while fetching `later`, or else `next`. */
+static void score_page(const attention *work, const tile *part, int position, const uint8_t *next,
+                       fetch_runs *later) {
     const cpu_kernels *kernels = work->worker->kernels;
     const int width = work->cache->key_width, tokens = MIN_OF(PAGE_TOKENS, part->end - position);
     const uint8_t *keys = page_at(work, part, position) + work->layout.keys_at;
@@ -139,14 +160,15 @@ static void score_page(const attention *work, const tile *part, int position, co
                 .accumulate = at > 0,
                 .ahead = (ptrdiff_t)((uintptr_t)next - (uintptr_t)keys),
                 .row_scales = work->query_scales + at / CHUNK_COLUMNS * TILE_QUERIES,
-                .lane_scales = key_scales + token});
+                .lane_scales = key_scales + token,
+                .later = later});
         }
     }
 }
 
-/* Adds up a page's values by their shares, while fetching `next`. */
+/* Adds up a page's values by their shares, while fetching likewise. */
 static void weigh_page(const attention *work, const tile *part, int position, bool accumulate,
-                       const uint8_t *next) {
+                       const uint8_t *next, fetch_runs *later) {
     const cpu_kernels *kernels = work->worker->kernels;
     const cache_binding *cache = work->cache;
     const ingot_type type = cache->value_in_key ? cache->key_type : cache->value_type;
@@ -183,7 +205,8 @@ static void weigh_page(const attention *work, const tile *part, int position, bo
                              .sum_stride = work->value_stride,
                              .accumulate = accumulate,
                              .ahead = (ptrdiff_t)((uintptr_t)next - (uintptr_t)values),
-                             .row_scales = share_scales});
+                             .row_scales = share_scales,
+                             .later = later});
     }
 }
 
@@ -210,18 +233,21 @@ static void attend_segment(const attention *work, const tile *part, int segment)
     const int end = MIN_OF((segment + 1) * SEGMENT, part->end);
     const int padded = ROUND_UP(end, PAGE_TOKENS);
     const size_t keys_at = work->layout.keys_at;
+    fetch_runs runs, *later = aim_runs(work, part, first, false, &runs);
     for (int position = first; position < end; position += PAGE_TOKENS) {
         const int next = position + PAGE_TOKENS;
         score_page(work, part, position,
-                   next < end ? page_at(work, part, next) + keys_at : page_at(work, part, first));
+                   next < end ? page_at(work, part, next) + keys_at : page_at(work, part, first),
+                   later);
     }
     for (int i = 0; i < part->count; i++) adjust_scores(work, part, i, first, padded);
     work->worker->kernels->share(work->scores + first % SEGMENT, part->count, padded - first,
                                  &work->segment);
+    later = aim_runs(work, part, end, true, &runs);
     for (int position = first; position < end; position += PAGE_TOKENS) {
         const int next = position + PAGE_TOKENS < part->end ? position + PAGE_TOKENS : position;
         weigh_page(work, part, position, position > first,
-                   page_at(work, part, next) + (next < end ? 0 : keys_at));
+                   page_at(work, part, next) + (next < end ? 0 : keys_at), later);
     }
 }
 

@@ -19,6 +19,14 @@ enum {
     MARKED_PAIRS = 16 /* of a key, whose lowest bits spell the scales of the key and its value */
 };
 
+enum { FETCH_RUNS = 8 };
+
+/* Memory that products fetch side by side, as much of it in all as they read. See panel.h. */
+typedef struct {
+    const uint8_t *starts[FETCH_RUNS];
+    ptrdiff_t done; /* bytes of each run */
+} fetch_runs;
+
 /* sums[row][r] (+)= Σ weights[k][r] × input[row][k], for r < panel_rows and k < depth.
  * With SHORT_PAIRS the input holds pairs too, and each exact sum is then scaled. */
 typedef struct {
@@ -34,6 +42,7 @@ typedef struct {
     ptrdiff_t ahead;                       /* from each weight to one worth fetching now */
     const float *row_scales, *lane_scales; /* for SHORT_PAIRS; the second is optional */
     size_t stream_bytes;                   /* of a split panel */
+    fetch_runs *later;                     /* for SHORT_PAIRS, optionally, in place of `ahead` */
 } float_product;
 
 /* Turns a panel's sums into sums × row scale × scale + bias. */

@@ -439,9 +439,11 @@ static void check_shorts(float size, bool is_flat) {
                    are_values ? WIDTH * sizeof(float) : sizeof rounded);
         }
         if (are_values) kernels->shorts->round_shares(input[0], ROWS, lane_scales, row_scales);
-        kernels->multiply_floats(&(float_product){
-            SHORT_PAIRS, (uint8_t *)pairs, sizeof pairs[0], WIDTH / 2, input[0], ROWS, sums[0],
-            MAX_PANEL_ROWS, false, 0, row_scales, are_values ? NULL : lane_scales, 0});
+        fetch_runs later = {0};
+        kernels->multiply_floats(
+            &(float_product){SHORT_PAIRS, (uint8_t *)pairs, sizeof pairs[0], WIDTH / 2, input[0],
+                             ROWS, sums[0], MAX_PANEL_ROWS, false, 0, row_scales,
+                             are_values ? NULL : lane_scales, 0, size > 1 ? &later : NULL});
         for (int cell = 0; cell < ROWS * kernels->panel_rows; cell++) {
             const int row = cell % ROWS, r = cell / ROWS;
             double sum = 0;

@@ -25,7 +25,19 @@ INLINE ptrdiff_t split_step(float_kind kind, unsigned k, size_t stream_bytes) {
     return k % (turn / column * streams) ? column - turn + apart : column - (streams - 1) * apart;
 }
 
-INLINE void float_tile(float_kind kind, bool is_split, int rows, const float_product *product,
+typedef enum { READ_WHOLE, READ_SPLIT, READ_AND_FETCH_RUNS } reading;
+
+INLINE void fetch_for_column(reading way, const float_product *product, const uint8_t *column,
+                             unsigned k, int at) {
+    const fetch_runs *later = product->later;
+    if (way == READ_AND_FETCH_RUNS)
+        fetch_stream(later->starts[k % FETCH_RUNS],
+                     later->done + k / FETCH_RUNS * PLANE_BYTES + at);
+    else
+        fetch_stream(column + at, product->ahead);
+}
+
+INLINE void float_tile(float_kind kind, reading way, int rows, const float_product *product,
                        int first) {
     const size_t vector_bytes = LANES * float_kind_bytes(kind);
     const float *input = product->input + first * FLOAT_STRIDE;
@@ -38,7 +50,7 @@ INLINE void float_tile(float_kind kind, bool is_split, int rows, const float_pro
         EACH_CELL(1) {
             column[v] = load_kind(kind, weights + v * vector_bytes);
             if (v * vector_bytes % LINE_BYTES == 0)
-                fetch_stream(weights + v * vector_bytes, product->ahead);
+                fetch_for_column(way, product, weights, k, v * (int)vector_bytes);
         }
         EACH_CELL(rows) {
             const float *x = input + row * FLOAT_STRIDE + k;
@@ -50,8 +62,8 @@ INLINE void float_tile(float_kind kind, bool is_split, int rows, const float_pro
 #endif
             totals[row][v] = multiply_add(column[v], splat(*x), totals[row][v]);
         }
-        weights += is_split ? split_step(kind, k + 1, product->stream_bytes)
-                            : (ptrdiff_t)product->weight_stride;
+        weights += way == READ_SPLIT ? split_step(kind, k + 1, product->stream_bytes)
+                                     : (ptrdiff_t)product->weight_stride;
     }
     if (kind == SHORT_PAIRS) {
         EACH_CELL(rows)
@@ -62,36 +74,41 @@ INLINE void float_tile(float_kind kind, bool is_split, int rows, const float_pro
     store_sums(product, rows, first, totals);
 }
 
-INLINE void float_tiles(float_kind kind, bool is_split, const float_product *product) {
+INLINE void float_tiles(float_kind kind, reading way, const float_product *product) {
     int row = 0;
     for (; row + FLOAT_TILE_ROWS <= product->rows; row += FLOAT_TILE_ROWS)
-        float_tile(kind, is_split, FLOAT_TILE_ROWS, product, row);
-    for (; row + 4 <= product->rows; row += 4) float_tile(kind, is_split, 4, product, row);
+        float_tile(kind, way, FLOAT_TILE_ROWS, product, row);
+    for (; row + 4 <= product->rows; row += 4) float_tile(kind, way, 4, product, row);
     switch (product->rows - row) {
-    case 3: float_tile(kind, is_split, 3, product, row); break;
-    case 2: float_tile(kind, is_split, 2, product, row); break;
-    case 1: float_tile(kind, is_split, 1, product, row); break;
+    case 3: float_tile(kind, way, 3, product, row); break;
+    case 2: float_tile(kind, way, 2, product, row); break;
+    case 1: float_tile(kind, way, 1, product, row); break;
     default: break;
     }
 }
 
 static void multiply_floats(const float_product *product) {
     switch (product->kind) {
-    case FLOAT_32: float_tiles(FLOAT_32, false, product); break;
-    case FLOAT_16: float_tiles(FLOAT_16, false, product); break;
-    case FLOAT_BRAIN: float_tiles(FLOAT_BRAIN, false, product); break;
+    case FLOAT_32: float_tiles(FLOAT_32, READ_WHOLE, product); break;
+    case FLOAT_16: float_tiles(FLOAT_16, READ_WHOLE, product); break;
+    case FLOAT_BRAIN: float_tiles(FLOAT_BRAIN, READ_WHOLE, product); break;
     case SHORT_PAIRS:
 #ifdef HAS_SHORT_DOT
-        float_tiles(SHORT_PAIRS, false, product);
+        if (SPLITS_PANELS && product->later) {
+            float_tiles(SHORT_PAIRS, READ_AND_FETCH_RUNS, product);
+            product->later->done += product->depth * PLANE_BYTES / FETCH_RUNS;
+        } else {
+            float_tiles(SHORT_PAIRS, READ_WHOLE, product);
+        }
 #endif
         break;
     }
 }
 
 static void multiply_split_floats(const float_product *product) {
-    if (product->kind == FLOAT_32) float_tiles(FLOAT_32, true, product);
-    if (product->kind == FLOAT_16) float_tiles(FLOAT_16, true, product);
-    if (product->kind == FLOAT_BRAIN) float_tiles(FLOAT_BRAIN, true, product);
+    if (product->kind == FLOAT_32) float_tiles(FLOAT_32, READ_SPLIT, product);
+    if (product->kind == FLOAT_16) float_tiles(FLOAT_16, READ_SPLIT, product);
+    if (product->kind == FLOAT_BRAIN) float_tiles(FLOAT_BRAIN, READ_SPLIT, product);
 }
 
 static void multiply_float_panel(const panel_product *whole) {
