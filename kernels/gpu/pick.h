@@ -136,7 +136,8 @@ FUNCTION void find_best(pick_arguments a, address logits) {
             if (best > other) pick_entries[THREAD / 2u] = best;
         }
         BARRIER();
-        uint count = pick_count[0];
+        /* The first round's sweep keeps nothing, though a NaN may reach even its bar. */
+        uint count = phase == PHASE_BAR ? PICK_ROOM : pick_count[0];
         rank_entries(least(count, PICK_ROOM), a.count);
         BARRIER();
         bar = pick_best[a.count - 1u];

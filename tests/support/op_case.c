@@ -113,7 +113,11 @@ const weight *case_matrix(op_case *test, ingot_type type, int columns, int rows,
 
 operand case_input(op_case *test, int width, float deviation) {
     const int offset = case_number(test, "offset", 0), whole = width + 2 * offset;
-    const float *floats = random_floats(test, (size_t)whole * CASE_VOCABULARY, 0, deviation);
+    float *floats = random_floats(test, (size_t)whole * CASE_VOCABULARY, 0, deviation);
+    const char *first = case_text(test, "first", NULL);
+    for (size_t i = 0; first && floats && i < CASE_VOCABULARY; i++)
+        floats[i * whole + offset] = strtof(first, NULL);
+    test->is_spoiled = first && !isfinite(strtof(first, NULL));
     const weight *table =
         graph_weight(test->g, (weight){"input", WEIGHT_TABLE, INGOT_F32, whole, CASE_VOCABULARY, 1,
                                        .data = (const uint8_t *)floats});

@@ -14,7 +14,8 @@ typedef struct {
     const char *line;
     bool is_word_read[CASE_MAX_WORDS];
     uint32_t random;
-    bool is_gpu; /* the device may round operands of F32 products to F16 */
+    bool is_gpu;     /* the device may round operands of F32 products to F16 */
+    bool is_spoiled; /* by an input that is not finite, which every row of results must show */
     /* Set by builders: the error allowed, as a share of `magnitude`, or of the results' RMS. */
     double tolerance, magnitude;
     ingot_type key_type, value_type;
@@ -35,7 +36,8 @@ const weight *case_vector(op_case *test, int columns, int rows, float mean, floa
 /* Random blocks, sized so that a product keeps the input's magnitude. */
 const weight *case_matrix(op_case *test, ingot_type type, int columns, int rows, int count);
 
-/* Random rows. "offset" puts them inside a wider value, and "selected" makes them output rows. */
+/* Random rows. "offset" puts them inside a wider value, and "selected" makes them output rows.
+ * "first=" sets their first column, as strtof reads it. */
 operand case_input(op_case *test, int width, float deviation);
 /* The floats behind the latest input: CASE_VOCABULARY rows of the whole value's width. */
 float *case_input_table(op_case *test);

@@ -102,7 +102,10 @@ static bool read_row(const trial *run, int row, ingot_bytes *floats, ingot_error
                                             size * row, floats->data + at, size, error);
     }
     ingot_picks picks;
-    if (!ingot_session_picks(run->session, row, &picks, error)) return false;
+    if (!ingot_session_picks(run->session, row, &picks, error)) {
+        if (!strstr(error->message, "NaN or infinite")) return false;
+        picks = (ingot_picks){.log_sum = NAN};
+    }
     float values[PICK_PAIRS + 2 * INGOT_MAX_PICKS] = {picks.log_sum, picks.target_logit};
     for (int i = 0; i < picks.count; i++) {
         /* A tolerance must not blur an id, and these two parts tell any two neighbours apart. */
@@ -193,6 +196,17 @@ static bool compare(const trial *run, double tolerance, const results *expected,
                 last % width);
 }
 
+static bool shows_spoiling(const trial *run, const results *found, ingot_error *error) {
+    const float *values = (const float *)found->floats.data;
+    const size_t width = run->width, rows = found->floats.size / sizeof(float) / width;
+    for (size_t row = 0; row < rows; row++) {
+        size_t finite = 0;
+        while (finite < width && isfinite(values[row * width + finite])) finite++;
+        if (finite == width) return FAIL(error, "row %zu of the results is all finite", row);
+    }
+    return rows || FAIL(error, "the case has no outputs");
+}
+
 bool case_run(const char *line, const device_set *target, bool *is_broken, ingot_error *error) {
     trial runs[2] = {0}, *reference = &runs[0], *tested = &runs[1];
     results all[3] = {0}, *expected = &all[0], *found = &all[1], *again = &all[2];
@@ -201,9 +215,15 @@ bool case_run(const char *line, const device_set *target, bool *is_broken, ingot
     const bool is_once = subject_runs_once();
     *is_broken =
         ok && !(run_steps(tested, found, error) && (is_once || run_steps(tested, again, error)));
-    ok = ok && !*is_broken && compare(tested, tested->test.tolerance, expected, found, error) &&
-         (is_once || compare(tested, 0, found, again, error) ||
-          FAIL_WITHIN(error, "a second run differs"));
+    ok = ok && !*is_broken;
+    if (tested->test.is_spoiled) {
+        ok = ok && shows_spoiling(reference, expected, error) &&
+             shows_spoiling(tested, found, error);
+    } else {
+        ok = ok && compare(tested, tested->test.tolerance, expected, found, error) &&
+             (is_once || compare(tested, 0, found, again, error) ||
+              FAIL_WITHIN(error, "a second run differs"));
+    }
     for (size_t i = 0; i < COUNT_OF(runs); i++) {
         ingot_session_free(runs[i].session);
         ingot_model_free(runs[i].model);

@@ -31,6 +31,8 @@
 #define MANY " steps=1/7/33/512"
 #define EACH " steps=1/2/3/4/5/8/9/16/17/32/64/65/130"
 #define SHORT " steps=3/34+1+9/1+1+1/0+33n/31+2+5l/1"
+/* NVIDIA's NaN has every bit of its fraction set. */
+#define SPOILED " first={nan(0x3fffff),-inf} "
 #define LATENT "kv_heads=1 prefix=512 width=64 value_width=512 value_in_key "
 
 static const char *const small_cases[] = {
@@ -59,6 +61,7 @@ static const char *const small_cases[] = {
     "matmul type={F32,F16,Q4_0,Q4_K} gated {silu,gelu rms gain,sigmoid bias scale softcap "
     "residual} rows=72" FEW,
     "matmul type=Q4_K type2={Q6_K,F16} gated silu rows=33" FEW,
+    "matmul type={Q8_0,Q4_K,Q6_K} columns=768 fine first=5000 {,rms gain}" FEW,
     "matmul type={F32,Q8_0,Q4_K} parts={2,3,4} rms gain bias rows=66" FEW,
     "matmul type=Q4_K type2=Q8_0 type3=Q6_K type4=F32 parts=4 layer scale silu residual" SHORT,
     "matmul type=Q4_K type3=Q6_K parts=3 rms gain rows=64 steps=512",
@@ -130,6 +133,13 @@ static const char *const small_cases[] = {
     "pick width={64,1000} count={1,5,64} {,ties}" SHORT,
     "pick width=9000 count=64 stripe={1,63} {,ties} steps=1/2+3",
     "pick width=50257 count={1,40} {,ties} steps=1/2+3",
+    "pick width={64,9000} count={1,40}" SPOILED "steps=1/2+3",
+    "matmul type={F16,Q8_0,Q4_K,IQ2_XS} {,rms gain gated silu}" SPOILED FEW,
+    "matmul type={F16,Q4_K} sigmoid softcap first=nan" FEW,
+    "norm {rms,layer}" SPOILED FEW,
+    "attend heads=2 kv_heads=1 cache={F32,F16,Q8_0} rope=64" SPOILED "steps=1/70/1",
+    "moe silu type=Q8_0 experts=40 used=4 {,groups=8 groups_used=3 group_top=2}" SPOILED FEW,
+    "{conv,delta,scan}" SPOILED FEW,
 };
 
 static const char *const large_cases[] = {
