@@ -43,7 +43,7 @@ bool cuda_lower_attend(gpu_lowering *lowering);
 bool cuda_hands_over_staged(const gpu_lowering *lowering, const op *maker);
 /* Whether a product also stages its result for the next, which finishes the norm between them. */
 bool cuda_begins_norm(const gpu_lowering *lowering, const op *maker);
-/* Whether a NORM is left to the narrow products that read it. */
+/* Whether a NORM is left to the products that read it. */
 bool cuda_folds_norm(const gpu_lowering *lowering, const op *maker);
 /* Whether a ROUTE is left to the narrow EXPERTS after it. */
 bool cuda_folds_route(const gpu_lowering *lowering, const op *maker);

@@ -77,13 +77,14 @@ static void lower_by_expert(gpu_lowering *lowering, uint rows) {
                         .blocks = blocks_of(experts->input.width)};
     a.input = take_staged(lowering, staged_rows, a.blocks);
     a.staged_result = take_staged(lowering, staged_rows, blocks_of((int)hidden_width));
-    const stage_arguments stage = {input_of(lowering, experts),
-                                   sort.row_count,
-                                   a.input,
-                                   sort.places,
-                                   staged_rows,
-                                   .copies = used,
-                                   .blocks = a.blocks};
+    stage_arguments stage = {input_of(lowering, experts),
+                             sort.row_count,
+                             a.input,
+                             sort.places,
+                             staged_rows,
+                             .copies = used,
+                             .blocks = a.blocks};
+    fold_norm_into(lowering, experts->input, &stage.input);
     EMIT_GROUPS(lowering, stage_rows, STAGE_THREADS, stage, rows);
     emit_wide(lowering, &a, tokens, sort.job_count, 1);
 

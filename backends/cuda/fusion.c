@@ -49,13 +49,10 @@ bool cuda_begins_norm(const gpu_lowering *lowering, const op *maker) {
            matmul_is_few(lowering, first) && matmul_is_few(lowering, second);
 }
 
-static bool could_apply_norm(const gpu_lowering *lowering, const op *reader, operand value) {
-    if (reader->kind == OP_MATMUL) {
-        return multiplies_whole(&reader->matmul, value) &&
-               matmul_is_narrow(lowering, &reader->matmul);
-    }
+static bool could_apply_norm(const op *reader, operand value) {
+    if (reader->kind == OP_MATMUL) return multiplies_whole(&reader->matmul, value);
     return reader->kind == OP_EXPERTS && is_same_operand(reader->experts.input, value) &&
-           !reader->experts.hidden.value && experts_are_narrow(lowering, &reader->experts);
+           !reader->experts.hidden.value;
 }
 
 bool cuda_folds_norm(const gpu_lowering *lowering, const op *maker) {
@@ -75,8 +72,7 @@ bool cuda_folds_norm(const gpu_lowering *lowering, const op *maker) {
             !cuda_folds_route(lowering, node) &&
             work->values[node->out.value].buffer == work->values[norm->input.value].buffer;
         is_intact &= node - maker <= MOST_OPS_APART && (!overwrites || node->kind == OP_EXPERTS);
-        if (uses && !(uses == 1 && is_intact && could_apply_norm(lowering, node, maker->out)))
-            return false;
+        if (uses && !(uses == 1 && is_intact && could_apply_norm(node, maker->out))) return false;
         is_intact &= !overwrites;
     }
     return true;

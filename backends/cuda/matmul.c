@@ -6,6 +6,8 @@ _Static_assert((int)MAX_PARTS == (int)OP_MAX_PARTS, "parts");
 /* Reading small weights once for each token is quicker than staging the tokens. Op tests
  * reach the few kernel with weights just over the second size. */
 enum { MOST_BYTES_READ_TWICE = 8 << 20, MOST_BYTES_REREAD = 2 << 20 };
+/* So it is for more tokens with a router, whose few rows would make few wide groups. */
+enum { MOST_ROUTER_TOKENS = 64, MOST_ROUTER_READS = 16 << 20 };
 
 static product_input input_of(const gpu_lowering *lowering, const matmul_op *product) {
     const weight *matrix = product->parts[0].matrix;
@@ -23,7 +25,10 @@ bool matmul_is_narrow(const gpu_lowering *lowering, const matmul_op *product) {
     size_t bytes = 0;
     for (int i = 0; i < product->part_count; i++) bytes += weight_bytes(product->parts[i].matrix);
     const size_t most = rows <= 1 ? bytes : rows == 2 ? MOST_BYTES_READ_TWICE : MOST_BYTES_REREAD;
-    return rows <= FEW_TOKENS && bytes <= most && narrow_suits(lowering, &input, 1) &&
+    const bool rereads = rows <= FEW_TOKENS ? bytes <= most
+                                            : product->fine_input && rows <= MOST_ROUTER_TOKENS &&
+                                                  rows * bytes <= MOST_ROUTER_READS;
+    return rereads && narrow_suits(lowering, &input, 1) &&
            (!product->gated || product->parts[0].matrix->type == product->parts[1].matrix->type);
 }
 
@@ -49,13 +54,14 @@ static void stage_input(gpu_lowering *lowering, wide_arguments *wide, uint heads
         return;
     }
     wide->input = take_staged(lowering, wide->input_rows, wide->blocks);
-    const stage_arguments a = {input_of(lowering, &node->matmul),
-                               wide->row_count,
-                               wide->input,
-                               .staged_rows = wide->input_rows,
-                               .head_rows = wide->head_rows,
-                               .copies = 1,
-                               .blocks = wide->blocks};
+    stage_arguments a = {input_of(lowering, &node->matmul),
+                         wide->row_count,
+                         wide->input,
+                         .staged_rows = wide->input_rows,
+                         .head_rows = wide->head_rows,
+                         .copies = 1,
+                         .blocks = wide->blocks};
+    fold_norm_into(lowering, input, &a.input);
     EMIT_GROUPS(lowering, stage_rows, STAGE_THREADS, a, gpu_max_rows(lowering, input), heads);
 }
 
