@@ -1,8 +1,7 @@
 /* The shape of a product for a few tokens. */
 #include "cuda/products.h"
 
-/* The last split gathers the others seven at a time. */
-enum { MOST_SPLITS = 1 + 2 * 7, MOST_INPUT_SLOTS = 6 };
+enum { MOST_SPLITS = 1 + 2 * FEW_GATHERED, MOST_INPUT_SLOTS = 6 };
 
 /* As few as leave none with more blocks than if they filled the device. */
 static uint choose_splits(const gpu_lowering *lowering, uint blocks, uint groups) {

@@ -6,7 +6,7 @@ enum { USUAL_WARPS = 8, MOST_ROW_TILES = 16, SMALL_BYTES = 24 << 20 };
 enum { SPARE_PROCESSORS = 4 };
 
 bool narrow_suits(const gpu_lowering *lowering, const product_input *input, uint vectors) {
-    const uint bytes = 2 * vectors * blocks_of((int)input->width) * BLOCK_COLUMNS;
+    const uint bytes = vectors * blocks_of((int)input->width) * NARROW_BLOCK_BYTES;
     const uint room =
         cuda_of(lowering)->shared_alone - MOST_ROW_TILES * WARP_ROWS * NARROW_RESULT_BYTES;
     return input->is_aligned && vectors <= MAX_WARPS && bytes <= room / 3;
@@ -101,7 +101,8 @@ static bool should_spread(const gpu_lowering *lowering, const narrow_arguments *
     }
     for (size_t i = lowering->dispatch_count; i--;) {
         const gpu_dispatch *earlier = &lowering->dispatches[i];
-        const size_t groups = (size_t)earlier->groups[0] * earlier->groups[1] * earlier->groups[2];
+        size_t groups = 1;
+        for (int axis = 0; axis < 3; axis++) groups *= MAX_OF(earlier->groups[axis], 1);
         if (!a->input.norm || takes_most_processors(lowering, groups))
             return earlier->shared_bytes != cuda->shared_spread;
     }
@@ -114,7 +115,7 @@ static uint lay_out(narrow_arguments *a, uint warps, uint room) {
     a->inputs_at =
         (1 + rows) * a->team_slots * sizeof(float) + a->row_tiles * WARP_ROWS * NARROW_RESULT_BYTES;
     a->rings_at =
-        ROUND_UP(a->inputs_at + warps * 2 * a->run_blocks * BLOCK_COLUMNS, RING_ALIGNMENT);
+        ROUND_UP(a->inputs_at + warps * a->run_blocks * NARROW_BLOCK_BYTES, RING_ALIGNMENT);
     if (!room) return a->rings_at;
     const uint blocks = DIVIDE_UP(a->row_tiles, a->teams.value) * a->run_blocks
                         << a->output.is_gated;

@@ -24,6 +24,7 @@ enum {
     RING_ALIGNMENT = 128, /* the copy engine is much slower with less */
     NORMED_RUN_BLOCKS = 2,
     NARROW_RESULT_BYTES = 16,
+    NARROW_BLOCK_BYTES = 2 * BLOCK_COLUMNS + 16, /* of an input, in either form */
 
     WIDE_SUM_PADDING = 4,           /* floats, which keep two tokens in different banks */
     WIDE_UNIT_ROWS = 4 * WARP_ROWS, /* of the warps that multiply together */
@@ -161,6 +162,7 @@ STRUCT(wide_arguments) {
 enum {
     FEW_TOKENS = 8,
     FEW_WARPS = 8,
+    FEW_GATHERED = 7, /* splits that the last one receives at a time */
     FEW_GROUP_THREADS = FEW_WARPS * WARP_THREADS,
     FEW_GROUP_ROWS = FEW_WARPS * WARP_ROWS,
     BLOCK_LENGTH_BYTES = BLOCK_COLUMNS / FEW_GROUP_ROWS * FEW_TOKENS * 4

@@ -41,6 +41,9 @@ FUNCTION uint mask_or(uint a, uint mask, uint b) {
     return result;
 }
 
+/* An instruction takes one constant, and ptxas would load a second afresh for each use. */
+FUNCTION uint in_register(uint constant) { return constant + threadIdx.y; }
+
 /* Unlike __byte_perm, a selector's nibble with its top bit set repeats the sign of its byte. */
 FUNCTION uint shuffle_bytes(uint low, uint high, uint selector) {
     uint bytes;
@@ -68,6 +71,11 @@ FUNCTION void prefetch_line(address at) { asm volatile("prefetch.global.L2 [%0];
 
 FUNCTION float power_of_two(float x) {
     asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+FUNCTION float reciprocal(float x) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;
 }
 

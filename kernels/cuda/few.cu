@@ -121,12 +121,11 @@ struct few_product {
     }
 
     METHOD void gather() {
-        constexpr uint AT_ONCE = 7;
 #pragma unroll 1
-        for (uint first = 0; first + 1 < w.splits; first += AT_ONCE) {
-            float4 parts[AT_ONCE];
+        for (uint first = 0; first + 1 < w.splits; first += FEW_GATHERED) {
+            float4 parts[FEW_GATHERED];
             receive(parts, [&](uint i) { return partial(first + i); });
-            EACH (i, AT_ONCE) {
+            EACH (i, FEW_GATHERED) {
                 EACH (j, 4) sums[j] += float_of_four(parts[i], j);
                 clear_received(partial(first + i));
             }

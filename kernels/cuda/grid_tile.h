@@ -2,8 +2,8 @@
  * many bytes as the file's blocks.
  *
  * A lane has four eights of weights in a slab: eight e is half e / 2 of its piece of row
- * g + 8 (e % 2). An eight's magnitudes are looked up as two words of bytes. The sign of byte b of
- * word h is bit 8b + 7 - 4h - e of the slab's signs.
+ * g + 8 (e % 2). An eight's magnitudes are looked up as two words of bytes. Their signs are bit
+ * 3 - e of each nibble of the slab's signs.
  *
  * Where every eight has an even count of negatives, the top four signs follow from the rest. Those
  * spare bits hold the indices' ninth bits or, if there are none, half of two lanes' scales. */
@@ -13,33 +13,47 @@
 #include "tile_codes.h"
 #include "tile_scales.h"
 
-/* `look_up` gives the magnitudes of POINTS points, and weight i is byte place_of(i) of an eight. */
+/* `look_up` gives the magnitudes of POINTS points. Weight i is byte place_of(i) of an eight, and a
+ * byte's sign is in nibble sign_of(place). */
 template <const uint *GRID>
 struct iq2_grid {
-    static constexpr uint POINTS = 1;
+    static constexpr uint POINTS = 1, BIAS = 128, MAGNITUDES = 8 | 25 << 8 | 43 << 16;
     static METHOD uint place_of(uint i) { return i % 2 * 2 + i / 2 % 2 * 4 + i / 4; }
+    static METHOD uint sign_of(uint place) { return place; }
+
+    static METHOD uint2 choose(uint low, uint high, uint nibbles) {
+        return {shuffle_bytes(low, high, nibbles), shuffle_bytes(low, high, nibbles >> 16)};
+    }
 
     static METHOD uint2 look_up(const uint *indices) {
-        const uint levels = __ldg(GRID + indices[0]), magnitudes = 8 | 25 << 8 | 43 << 16;
-        return {shuffle_bytes(magnitudes, 0, levels), shuffle_bytes(magnitudes, 0, levels >> 16)};
+        return choose(MAGNITUDES, 0, __ldg(GRID + indices[0]));
+    }
+
+    /* With so few magnitudes, one shuffle applies the signs too, and adds the bias. */
+    static METHOD uint2 codes_of(const uint *indices, uint signs, uint eight) {
+        const uint lowered = eight ? signs << (eight - 1) : signs >> 1;
+        return choose(in_register(EACH_BYTE(BIAS) + MAGNITUDES), EACH_BYTE(BIAS) - MAGNITUDES,
+                      mask_or(lowered, 0x44444444, __ldg(GRID + indices[0])));
     }
 };
 
 template <const uint *GRID>
 struct iq3_grid {
-    static constexpr uint POINTS = 2;
+    static constexpr uint POINTS = 2, BIAS = 0;
     static METHOD uint place_of(uint i) { return i; }
+    static METHOD uint sign_of(uint place) { return place % 4 * 2 + 1 - place / 4; }
 
     static METHOD uint2 look_up(const uint *indices) {
         return {__ldg(GRID + indices[0]), __ldg(GRID + indices[1])};
     }
 };
 
-/* The indices' low bytes, the signs, the indices' TOP_BITS, a word of scales for each SHARERS
- * lanes, and the units. */
-template <class Grid, uint TOP_BITS, uint SHARERS, bool IS_EVEN>
+/* The indices' low bytes, the signs, the indices' TOP_BITS, a word of scales for each so many
+ * LANES, and the units. */
+template <class Grid, uint TOP_BITS, uint LANES, bool IS_EVEN>
 struct grid_tile {
-    static constexpr uint SLABS = BLOCK_SLABS, REACH = 32, POINTS = Grid::POINTS;
+    static constexpr uint SLABS = BLOCK_SLABS, REACH = 32, POINTS = Grid::POINTS, SHARERS = LANES;
+    static constexpr uint BIAS = Grid::BIAS, RAISED = 1, BYTES_RAISED = BIAS != 0;
     static constexpr bool SPARES_TOPS = IS_EVEN && TOP_BITS, SPARES_SCALES = IS_EVEN && !TOP_BITS;
     static constexpr uint PLANE = 4 * WARP_THREADS, SIGNS_AT = SLABS * POINTS * PLANE,
                           TOPS_AT = SIGNS_AT + SLABS * PLANE,
@@ -77,7 +91,7 @@ struct grid_tile {
                 const uint within = n % POINTS * 4 + i, place = Grid::place_of(within);
                 const int value = value_of(rows[eight % 2], eight / 2 * 8 + within);
                 magnitudes |= (address)abs(value) << 8 * i;
-                signs |= (uint)(value < 0) << (place % 4 * 8 + 7 - place / 4 * 4 - eight);
+                signs |= (uint)(value < 0) << (4 * Grid::sign_of(place) + 3 - eight);
             }
             const uint index = find_point(magnitudes);
             to[word * PLANE + 4 * lane_index() + n % 4] = index;
@@ -118,8 +132,7 @@ struct grid_tile {
         if (!IS_EVEN) tops = element<uint>(from + TOPS_AT, lane_index());
         if (SPARES_SCALES) {
             EACH (slab, SLABS) scales = __funnelshift_l(stored_signs(SLABS - 1 - slab), scales, 4);
-            scales = __byte_perm(scales, __shfl_xor_sync(~0u, scales, 1),
-                                 lane_index() % 2 ? 0x1054 : 0x5410);
+            scales = halves_of_pair(scales);
         } else {
             scales = element<uint>(from + SCALES_AT, lane_index() / SHARERS);
         }
@@ -136,27 +149,47 @@ struct grid_tile {
         }
     }
 
-    METHOD void decode(uint slab, uint (&weights)[SLAB_WORDS]) const {
-        uint indices[4 * POINTS], signs = stored_signs(slab);
+    METHOD uint signs_of(uint slab) const {
+        const uint signs = stored_signs(slab);
+        uint parities = signs << 4;
+        EACH (i, 3) parities ^= parities << (4 << i);
+        return IS_EVEN ? with_top_nibble(signs, parities) : signs;
+    }
+
+    METHOD half2 scale(uint slab) const {
+        return __hmul2(odd_scales(__funnelshift_r(scales, scales, 4 * slab - 1), 30), unit);
+    }
+
+    METHOD void read_bytes(uint slab, uint (&codes)[SLAB_QUADS]) const {
+        uint indices[4 * POINTS];
         read_indices(slab, indices);
-        if (IS_EVEN) {
-            uint parities = signs << 4;
-            EACH (i, 3) parities ^= parities << (4 << i);
-            signs = with_top_nibble(signs, parities);
-        }
-        const half2 scale =
-            __hmul2(odd_scales(slab ? scales >> (4 * slab - 1) : scales << 1, 30), unit);
         EACH (eight, 4) {
-            const uint2 words = Grid::look_up(indices + eight * POINTS);
-            EACH (pair, 4) {
-                const uint first = Grid::place_of(2 * pair), second = Grid::place_of(2 * pair + 1);
-                const uint codes = __byte_perm(first < 4 ? words.x : words.y,
-                                               signs << (eight + first / 4 * 4) & EACH_BYTE(128),
-                                               0x4040 + first % 4 * 0x11 + second % 4 * 0x1100);
-                weights[eight / 2 * 8 + 2 * pair + eight % 2] = as_bits(__hmul2(
-                    as_halves(codes), eight % 2 ? __high2half2(scale) : __low2half2(scale)));
+            const uint2 words = Grid::codes_of(indices + eight, signs_of(slab), eight);
+            EACH (i, 2)
+                codes[eight / 2 * 4 + 2 * i + eight % 2] =
+                    __byte_perm(words.x, words.y, 0x6240 + 0x1111 * i);
+        }
+    }
+
+    METHOD void decode(uint slab, uint (&weights)[SLAB_WORDS]) const {
+        uint indices[4 * POINTS];
+        read_indices(slab, indices);
+        const uint signs = signs_of(slab);
+        EACH (i, SLAB_WORDS) {
+            const uint eight = i / 8 * 2 + i % 2, pair = i / 2 % 4;
+            const uint first = Grid::place_of(2 * pair), second = Grid::place_of(2 * pair + 1);
+            const uint places = first % 4 | second % 4 << 8;
+            if constexpr (BIAS) {
+                const uint2 words = Grid::codes_of(indices + eight, signs, eight);
+                weights[i] = __byte_perm(first < 4 ? words.x : words.y, 0, 0x4040 + places);
+            } else {
+                const uint2 words = Grid::look_up(indices + eight * POINTS);
+                weights[i] = __byte_perm(first < 4 ? words.x : words.y,
+                                         signs << (eight + first / 4 * 4) & EACH_BYTE(128),
+                                         0x4040 + places * 0x11);
             }
         }
+        scale_codes(weights, scale(slab), BIAS ? bias_offset(scale(slab), BIAS) : half2{});
     }
 };
 

@@ -3,6 +3,7 @@
  * A warp keeps to one run of columns, down the group's row tiles. It converts only that part of the
  * input, so nothing holds it between the arrival of the input and its first product. An RMS norm is
  * applied to the finished sums. Whatever can be known early is worked out before the wait. */
+#include "byte_product.h"
 #include "choices.h"
 #include "output.h"
 #include "ring.h"
@@ -37,30 +38,50 @@ FUNCTION uint to_factors(const narrow_arguments &a) {
     return a.output.is_gated ? a.row_tiles * WARP_ROWS * a.team_slots : 0;
 }
 
-/* The warp's run of the input, as halves in shared memory. */
+#define IF_IT_TAKES_BYTES(name, id, slabs, bytes) \
+    (multiplies_bytes<name##_tile> ? FORMAT_BIT(id) : 0) |
+constexpr address BYTE_FORMATS = TILE_FORMATS(IF_IT_TAKES_BYTES) 0;
+
+/* The warp's run of the input in shared memory, as halves or as byte_blocks. */
 struct input_run {
     static constexpr int STEP = 4 * WARP_THREADS, HELD = NORMED_RUN_BLOCKS * BLOCK_COLUMNS / STEP;
     address source;
-    byte *halves;
-    int width, padded; /* from this lane's first column */
+    byte *memory;
+    int width; /* from this lane's first column */
+    uint blocks;
+    bool as_bytes;
 
     METHOD input_run(const narrow_arguments &a, const narrow_place &place) {
         const uint column = place.first_block * BLOCK_COLUMNS + 4 * lane_index();
         source = floats_on(row_at(a.input.source, blockIdx.z, a.input.stride),
                            place.head * a.input.head_stride + column);
-        halves = shared_memory + a.inputs_at + warp_index() * 2 * a.run_blocks * BLOCK_COLUMNS;
+        memory = shared_memory + a.inputs_at + warp_index() * a.run_blocks * NARROW_BLOCK_BYTES;
         width = least(a.input.width, (place.first_block + place.blocks) * BLOCK_COLUMNS) - column;
-        padded = place.blocks * BLOCK_COLUMNS;
+        blocks = place.blocks;
+        as_bytes = BYTE_FORMATS >> a.parts[place.part].format & 1;
     }
 
-    METHOD float4 load(address from, int first, int i) const {
+    METHOD float4 load(address from, int block, int i) const {
+        const int first = block * BLOCK_COLUMNS;
         return load_if<true>(first + i * STEP < width, floats_on(from, first) + 4 * i * STEP);
     }
 
-    METHOD void put(int column, float4 x, float scale) const {
-        const uint2 four = {round_pair(x.x * scale, x.y * scale),
-                            round_pair(x.z * scale, x.w * scale)};
-        if (column < padded) element<uint2>(halves + 2 * column, lane_index()) = four;
+    /* Any of NORMED_RUN_BLOCKS from `first` on. Only halves are scaled. */
+    METHOD void put(uint first, const float4 *x, float scale) const {
+#if __CUDA_ARCH__ >= 800
+        if (as_bytes) {
+            EACH (i, NORMED_RUN_BLOCKS)
+                ((byte_block *)memory)[first + i].fill(x + 2 * i, first + i < blocks);
+            return;
+        }
+#endif
+        EACH (i, HELD) {
+            const uint2 four = {round_pair(x[i].x * scale, x[i].y * scale),
+                                round_pair(x[i].z * scale, x[i].w * scale)};
+            if (first + i / 2 < blocks)
+                element<uint2>(memory + 2 * (first * BLOCK_COLUMNS + i * STEP), lane_index()) =
+                    four;
+        }
     }
 
     /* These two call await() for the input, and return what undoes any scaling but INPUT_SCALE. */
@@ -68,12 +89,12 @@ struct input_run {
     METHOD float convert_plain(Await await) const {
         await();
 #pragma unroll 1
-        for (int first = 0; first < padded; first += 2 * HELD * STEP) {
+        for (uint first = 0; first < blocks; first += 2 * NORMED_RUN_BLOCKS) {
             float4 x[2 * HELD];
             EACH (i, 2 * HELD) x[i] = load(source, first, i);
-            EACH (i, HELD) put(first + i * STEP, x[i], INPUT_SCALE);
-            if (first + HELD * STEP >= padded) break;
-            EACH (i, HELD) put(first + (HELD + i) * STEP, x[HELD + i], INPUT_SCALE);
+            put(first, x, INPUT_SCALE);
+            if (first + NORMED_RUN_BLOCKS >= blocks) break;
+            put(first + NORMED_RUN_BLOCKS, x + HELD, INPUT_SCALE);
         }
         return 1;
     }
@@ -92,9 +113,15 @@ struct input_run {
             parts[i] = x[i].x * x[i].x + x[i].y * x[i].y + x[i].z * x[i].z + x[i].w * x[i].w;
             x[i] = {x[i].x * gain[i].x, x[i].y * gain[i].y, x[i].z * gain[i].z, x[i].w * gain[i].w};
         }
-        const float squares = warp_sum((parts[0] + parts[1]) + (parts[2] + parts[3]));
-        const float scale = NORMED_RUN_LENGTH * rsqrtf(squares + 1e-30f);
-        EACH (i, HELD) put(i * STEP, x[i], scale);
+        float squares = (parts[0] + parts[1]) + (parts[2] + parts[3]), scale = INPUT_SCALE;
+        if (as_bytes) {
+            put(0, x, scale);
+            squares = warp_sum(squares);
+        } else {
+            squares = warp_sum(squares);
+            scale = NORMED_RUN_LENGTH * rsqrtf(squares + 1e-30f);
+            put(0, x, scale);
+        }
         if (!lane_index() && !place.own_tile) element<float>(shared_memory, place.member) = squares;
         return __fdividef(INPUT_SCALE, scale);
     }
@@ -152,24 +179,28 @@ struct alignas(NARROW_RESULT_BYTES) narrow_result {
     }
 };
 
-/* Gives the sums of rows g and g + 8 in lane 4g. The input is the tensor cores' first column. */
+/* Gives the sums of rows g and g + 8 in lane 4g. The halves of each piece of the input are the
+ * tensor cores' first two columns. */
 template <class Tile>
 FUNCTION float2 multiply_run(tile_ring<true> &ring, const input_run &input, uint4 (&x)[2]) {
+#if __CUDA_ARCH__ >= 800
+    if constexpr (multiplies_bytes<Tile>)
+        return multiply_byte_run<Tile>(ring, (const byte_block *)input.memory, input.blocks, x);
+#endif
     float sums[2][4] = {};
 #pragma unroll 1
-    for (int column = 0; column < input.padded; column += BLOCK_COLUMNS) {
+    for (uint block = 0; block < input.blocks; block++) {
         ring.take_block<Tile>([&](const Tile &tile, uint slab, uint place) {
-            const byte *pieces = input.halves + 2 * column + place * SLAB_ROW_BYTES;
+            const byte *pieces = input.memory + (block * BLOCK_SLABS + place) * SLAB_ROW_BYTES;
             uint weights[SLAB_WORDS];
             tile.decode(slab, weights);
-            EACH (i, 2) {
-                if (lane_index() < 4) x[i] = element<uint4>(pieces, 2 * lane_index() + i);
-                multiply_eight(sums[0], weights + 8 * i, x[i].x, x[i].y);
-                multiply_eight(sums[1], weights + 8 * i + 4, x[i].z, x[i].w);
-            }
+            if (lane_index() < 8)
+                x[0] = element<uint4>(pieces, lane_index() % 4 * 2 + lane_index() / 4);
+            EACH (i, 2) multiply_eight(sums[i], weights + 8 * i, x[0].x, x[0].y);
+            EACH (i, 2) multiply_eight(sums[i], weights + 8 * i + 4, x[0].z, x[0].w);
         });
     }
-    return {sums[0][0] + sums[1][0], sums[0][2] + sums[1][2]};
+    return {sums[0][0] + sums[1][1], sums[0][2] + sums[1][3]};
 }
 
 /* In the first of the stacked matrices. A gate and its factor have one format here, and their row

@@ -12,6 +12,7 @@
 #include "device.h"
 
 enum { STEP_COLUMNS = 16, SLAB_STEPS = SLAB_COLUMNS / STEP_COLUMNS, SLAB_WORDS = 4 * SLAB_STEPS };
+enum { SLAB_QUADS = SLAB_WORDS / 2 };
 
 FUNCTION uint panel_offset(uint row, uint unit) {
     return row * SLAB_ROW_BYTES + (unit ^ row % 8) * 16;

@@ -14,6 +14,7 @@
 template <bool IS_M>
 struct iq1_tile {
     static constexpr uint SLABS = BLOCK_SLABS, REACH = 16, BIAS = 9, FIELD_BITS = IS_M ? 3 : 4;
+    static constexpr uint SHARERS = IS_M ? 1 : 2, RAISED = 1, BYTES_RAISED = 1;
     static constexpr uint PLANE = 4 * WARP_THREADS, NIBBLES_AT = SLABS * PLANE,
                           SCALES_AT = NIBBLES_AT + 2 * PLANE,
                           UNITS_AT = SCALES_AT + (IS_M ? 3 * WARP_THREADS : 0),
@@ -76,25 +77,33 @@ struct iq1_tile {
         /* The product gathers a word's spare bits in its top byte. */
         const auto gathered = [](uint word) { return (word >> 3 & 0x11111111) * 0x01020408; };
         const uint own = __byte_perm(gathered(nibbles.x), gathered(nibbles.y), 0x73);
-        fields = __byte_perm(own, __shfl_xor_sync(~0u, own, 1), lane_index() % 2 ? 0x1054 : 0x5410);
+        fields = halves_of_pair(own);
+    }
+
+    METHOD half2 scale(uint slab) const {
+        return __hmul2(odd_scales(fields >> FIELD_BITS * slab << 1, 14), unit);
+    }
+
+    METHOD void read_bytes(uint slab, uint (&codes)[SLAB_QUADS]) const {
+        const uint lows = element<uint>(tile + slab * PLANE, lane_index());
+        const uint own = (slab / 2 ? nibbles.y : nibbles.x) >> slab % 2 * 4;
+        const uint ups = (IS_M ? own : fields >> FIELD_BITS * slab) >> 2 & EACH_BYTE(2);
+        EACH (eight, 4) {
+            const uint index = shuffle_bytes(lows, own & EACH_BYTE(7), 0xcc40 + 0x11 * eight);
+            const uint point = __byte_perm(__ldg(grid_iq1 + index), 0, 0x3120);
+            const uint up = __byte_perm(ups, 0, 0x1111 * (IS_M ? eight : eight % 2 * 2));
+            EACH (i, 2) {
+                codes[eight / 2 * 4 + 2 * i + eight % 2] =
+                    mask_or(i ? point >> 1 : point << 3, EACH_BYTE(24), up);
+            }
+        }
     }
 
     METHOD void decode(uint slab, uint (&weights)[SLAB_WORDS]) const {
-        const uint lows = element<uint>(tile + slab * PLANE, lane_index());
-        const uint own = (slab / 2 ? nibbles.y : nibbles.x) >> slab % 2 * 4;
-        const uint field = fields >> FIELD_BITS * slab;
-        const uint ups = (IS_M ? own : field) >> 2 & EACH_BYTE(2);
-        EACH (eight, 4) {
-            const uint index = shuffle_bytes(lows, own & EACH_BYTE(7), 0xcc40 + 0x11 * eight);
-            const uint point = __ldg(grid_iq1 + index);
-            const uint up = __byte_perm(ups, 0, 0x1111 * (IS_M ? eight : eight % 2 * 2));
-            EACH (pair, 4) {
-                const uint codes = mask_or(pair < 2 ? point << 3 : point >> 1, EACH_BYTE(24), up);
-                weights[eight / 2 * 8 + 2 * pair + eight % 2] = widened_pair(codes, pair % 2);
-            }
-        }
-        const half2 scale = __hmul2(odd_scales(field << 1, 14), unit);
-        scale_codes(weights, scale, bias_offset(scale, BIAS));
+        uint bytes[SLAB_QUADS];
+        read_bytes(slab, bytes);
+        widen_codes(bytes, weights);
+        scale_codes(weights, scale(slab), bias_offset(scale(slab), BIAS));
     }
 };
 
@@ -104,7 +113,7 @@ typedef iq1_tile<true> iq1_m_tile;
 /* TQ1_0. As in the file, a byte is a fraction of 256 whose first five digits in base 3 are codes.
  * Each pair of a lane's bytes gives five of its words. The units follow. */
 struct tq1_0_tile {
-    static constexpr uint SLABS = BLOCK_SLABS, REACH = 1, DIGITS = 5, PAIRS = 13;
+    static constexpr uint SLABS = BLOCK_SLABS, REACH = 1, DIGITS = 5, PAIRS = 13, BYTES_RAISED = 0;
     static constexpr uint UNITS_AT = PAIRS * 2 * WARP_THREADS, BYTES = UNITS_AT + 8 * 4;
     const byte *tile;
 
@@ -131,7 +140,7 @@ struct tq1_0_tile {
             const uint word = slab * SLAB_WORDS + i;
             uint tripled =
                 element<unsigned short>(tile, word / DIGITS * WARP_THREADS + lane_index());
-            tripled = 3 * widened_pair(tripled, 0);
+            tripled = 3 * __byte_perm(tripled, 0, 0x4140);
             EACH (digit, DIGITS - 1)
                 if (digit < word % DIGITS) tripled = 3 * (tripled & BOTH_HALVES(255));
             weights[i] = __byte_perm(tripled, 0, 0x4341);

@@ -29,6 +29,11 @@ FUNCTION half2 odd_scales(uint bits, uint mask) {
     return __hsub2(as_halves(raised), __float2half2_rn(1024));
 }
 
+/* The low half of an even lane's word, and above it that of its neighbour's. */
+FUNCTION uint halves_of_pair(uint word) {
+    return __byte_perm(__shfl_sync(~0u, word, 0, 2), __shfl_sync(~0u, word, 1, 2), 0x5410);
+}
+
 /* A minimum is read four bits up, and neither row's is raised. */
 FUNCTION void pack_both_units(byte *to, const piece (&rows)[2], float2 factors) {
     element<uint2>(to, lane_index() / 4) = {
@@ -39,7 +44,7 @@ FUNCTION void pack_both_units(byte *to, const piece (&rows)[2], float2 factors) 
 /* A pair for each so many COLUMNS. */
 template <uint SLABS, uint COLUMNS = 32>
 struct unit_scales {
-    static constexpr uint BYTES = SLABS * SLAB_COLUMNS / COLUMNS * 8 * 4, REACH = 1;
+    static constexpr uint BYTES = SLABS * SLAB_COLUMNS / COLUMNS * 8 * 4, REACH = 1, SHARERS = 2;
     const byte *units;
 
     static METHOD uint place_of(uint slab) {
@@ -58,8 +63,8 @@ struct unit_scales {
 
 /* Q4_1's and Q5_1's: for each 32 columns, a pair of units and one of offsets. */
 struct offset_scales {
-    static constexpr uint BYTES = BLOCK_SLABS * 16 * 8, REACH = 1;
-    uint2 words[BLOCK_SLABS];
+    static constexpr uint BYTES = BLOCK_SLABS * 16 * 8, REACH = 1, SHARERS = 2;
+    const byte *pairs;
 
     static METHOD void pack(byte *to, const piece (&pieces)[BLOCK_SLABS][2], float2 factors) {
         const float factor = factors.x * SUBNORMAL;
@@ -71,18 +76,18 @@ struct offset_scales {
         }
     }
 
-    METHOD offset_scales(const byte *from) {
-        EACH (slab, BLOCK_SLABS) words[slab] = element<uint2>(from, 16 * slab + lane_index() / 2);
+    METHOD offset_scales(const byte *from) : pairs(from) {}
+    METHOD uint2 words(uint slab) const {
+        return element<uint2>(pairs, 16 * slab + lane_index() / 2);
     }
-
-    METHOD half2 scale(uint slab) const { return as_halves(words[slab].x); }
-    METHOD half2 offset(uint slab) const { return as_halves(words[slab].y); }
+    METHOD half2 scale(uint slab) const { return as_halves(words(slab).x); }
+    METHOD half2 offset(uint slab) const { return as_halves(words(slab).y); }
 };
 
 /* Q4_K's and Q5_K's. Each half of a slab's word is [min:6 scale:6 spare:4], and the fourth slab's
  * bits lie in the spare ones of the other three. The units follow. */
 struct paired_scales {
-    static constexpr uint UNITS_AT = 3 * 16 * 4, BYTES = UNITS_AT + 8 * 8, REACH = 64;
+    static constexpr uint UNITS_AT = 3 * 16 * 4, BYTES = UNITS_AT + 8 * 8, REACH = 64, SHARERS = 2;
     uint words[BLOCK_SLABS];
     half2 unit, min_unit;
 
@@ -111,20 +116,26 @@ struct paired_scales {
         min_unit = as_halves(units.y);
     }
 
+    /* Lanes may ask for different slabs, and an index would move the words to memory. */
+    METHOD uint fields(uint slab) const {
+        return slab / 2 ? (slab % 2 ? words[3] : words[2]) : (slab % 2 ? words[1] : words[0]);
+    }
+
     /* The bits of 64 make the field 64 + scale. */
     METHOD half2 scale(uint slab) const {
-        const uint raised = mask_or(words[slab], BOTH_HALVES(0x3f0), BOTH_HALVES(0x5400));
+        const uint raised = mask_or(fields(slab), BOTH_HALVES(0x3f0), BOTH_HALVES(0x5400));
         return __hfma2(as_halves(raised), unit, __hmul2(unit, __float2half2_rn(-64)));
     }
 
     METHOD half2 offset(uint slab) const {
-        return __hmul2(as_halves(words[slab] >> 6 & BOTH_HALVES(0x3f0)), min_unit);
+        return __hmul2(as_halves(fields(slab) >> 6 & BOTH_HALVES(0x3f0)), min_unit);
     }
 };
 
 /* Q6_K's: each lane's eight scales, plus 128, and then the units. */
 struct signed_scales {
-    static constexpr uint UNITS_AT = 8 * WARP_THREADS, BYTES = UNITS_AT + 8 * 4, REACH = 128;
+    static constexpr uint UNITS_AT = 8 * WARP_THREADS, BYTES = UNITS_AT + 8 * 4, REACH = 128,
+                          SHARERS = 1;
     uint2 bytes;
     half2 unit;
 
@@ -146,8 +157,9 @@ struct signed_scales {
 
 /* Scales with FRACTION_BITS, that SHARERS lanes have in common, keep a byte of each half: MXFP4's
  * the top one, and NVFP4's the one after the sign. */
-template <uint SHARERS, uint FRACTION_BITS>
+template <uint LANES, uint FRACTION_BITS>
 struct byte_scales {
+    static constexpr uint SHARERS = LANES;
     static constexpr uint BYTES = 8 * WARP_THREADS / SHARERS, REACH = 1, SHIFT = FRACTION_BITS > 2;
     uint2 bytes;
 
@@ -170,7 +182,8 @@ struct byte_scales {
 
 /* Q2_K's. Each half of a lane's two words is [min:4 scale:4] for two slabs. The units follow. */
 struct nibble_scales {
-    static constexpr uint UNITS_AT = 8 * WARP_THREADS, BYTES = UNITS_AT + 8 * 8, REACH = 16;
+    static constexpr uint UNITS_AT = 8 * WARP_THREADS, BYTES = UNITS_AT + 8 * 8, REACH = 16,
+                          SHARERS = 1;
     uint2 words, units;
 
     static METHOD void pack(byte *to, const piece (&pieces)[BLOCK_SLABS][2], float2 factors) {
@@ -201,8 +214,9 @@ struct nibble_scales {
 
 /* Scales from -32 to 31, plus 32, that SHARERS lanes have in common: a word of low nibbles for each
  * such team, then 16 bits of their tops, then the units. */
-template <uint SHARERS>
+template <uint LANES>
 struct six_bit_scales {
+    static constexpr uint SHARERS = LANES;
     static constexpr uint TOPS_AT = 4 * WARP_THREADS / SHARERS, UNITS_AT = TOPS_AT / 2 * 3;
     static constexpr uint BYTES = UNITS_AT + 8 * 4, REACH = 32;
     uint lows, tops;

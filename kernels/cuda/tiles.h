@@ -5,7 +5,10 @@
  *
  * A code is used as it stands, as the F16 subnormal code × 2^-24, so a pair of weights costs one
  * mask and one multiply-add. To keep the products in F16's range, a matrix is multiplied by a
- * power of two, its `factor`, which brings the greatest piece_bound just under 2^15. */
+ * power of two, its `factor`, which brings the greatest piece_bound just under 2^15.
+ *
+ * A format whose BYTES_RAISED is not 0 can also give its codes as bytes, as in tile_codes.h, and
+ * apart from their scales, which SHARERS lanes have in common. See byte_product.h. */
 #ifndef INGOT_KERNELS_CUDA_TILES_H
 #define INGOT_KERNELS_CUDA_TILES_H
 
@@ -14,11 +17,12 @@
 #include "grid_tile.h"
 #include "ternary_tiles.h"
 
-/* The slabs' codes, which are values plus BIAS, and then the scales. */
-template <class Codes, class Scales, uint TILE_SLABS, int BIAS>
+/* The slabs' codes, which are values plus a bias, and then the scales. */
+template <class Codes, class Scales, uint TILE_SLABS, int CODE_BIAS>
 struct coded_tile {
     static constexpr uint SLABS = TILE_SLABS, BYTES = SLABS * Codes::BYTES + Scales::BYTES;
-    static constexpr uint REACH = Scales::REACH;
+    static constexpr uint REACH = Scales::REACH, SHARERS = Scales::SHARERS, BIAS = CODE_BIAS;
+    static constexpr uint RAISED = Codes::RAISED, BYTES_RAISED = Codes::BYTES_RAISED;
     const byte *tile;
     const Scales scales;
 
@@ -29,16 +33,25 @@ struct coded_tile {
             EACH (row, 2) pieces[slab][row] = source.codes(slab, row);
             Codes::pack(to + slab * Codes::BYTES, pieces[slab], BIAS);
         }
-        Scales::pack(to + SLABS * Codes::BYTES, pieces, {factor, factor / Codes::RAISED});
+        Scales::pack(to + SLABS * Codes::BYTES, pieces, {factor, factor / RAISED});
     }
 
     METHOD coded_tile(const byte *from) : tile(from), scales(from + SLABS * Codes::BYTES) {}
 
+    METHOD half2 scale(uint slab) const { return scales.scale(slab); }
+
+    METHOD half2 offset(uint slab) const {
+        return BIAS ? bias_offset(scale(slab), BIAS, RAISED) : scales.offset(slab);
+    }
+
+    METHOD void read_bytes(uint slab, uint (&codes)[SLAB_QUADS]) const {
+        Codes::read_bytes(tile + slab * Codes::BYTES, codes);
+    }
+
     METHOD void decode(uint slab, uint (&weights)[SLAB_WORDS]) const {
-        const half2 scale = scales.scale(slab);
-        const half2 offset = BIAS ? bias_offset(scale, BIAS, Codes::RAISED) : scales.offset(slab);
+        const half2 own_scale = scale(slab), own_offset = offset(slab);
         Codes::read(tile + slab * Codes::BYTES, weights);
-        scale_codes(weights, scale, offset);
+        scale_codes(weights, own_scale, own_offset);
     }
 };
 
@@ -62,7 +75,8 @@ typedef coded_tile<fp4_codes, byte_scales<1, 3>, 4, 0> nvfp4_tile;
 
 /* For each step, each lane's four words. */
 struct f16_tile {
-    static constexpr uint SLABS = 1, BYTES = WARP_ROWS * SLAB_ROW_BYTES, REACH = 1;
+    static constexpr uint SLABS = 1, BYTES = WARP_ROWS * SLAB_ROW_BYTES, REACH = 1,
+                          BYTES_RAISED = 0;
     const byte *tile;
 
     template <class Source>
@@ -89,7 +103,8 @@ struct f16_tile {
 
 /* For each slab and row, each lane's piece. These are exact in F16, so the factor is 1. */
 struct f8_e4m3_tile {
-    static constexpr uint SLABS = 2, BYTES = SLABS * WARP_ROWS * SLAB_COLUMNS, REACH = 1;
+    static constexpr uint SLABS = 2, BYTES = SLABS * WARP_ROWS * SLAB_COLUMNS, REACH = 1,
+                          BYTES_RAISED = 0;
     const byte *tile;
 
     template <class Source>
