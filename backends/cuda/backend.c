@@ -200,7 +200,6 @@ static void learn_kernels(cuda_device *self) {
     const unsigned fixed = DECLARED_SHARED + RESERVED_SHARED;
     self->shared_paired = whole / 2 - fixed - SHARED_MARGIN;
     self->shared_spread = whole / 2 - fixed + SHARED_MARGIN;
-    self->shared_tripled = whole / 3 - fixed;
     self->stream.gpu.processors = attribute_of(self, PROCESSOR_COUNT);
 }
 

@@ -12,9 +12,8 @@ typedef struct {
     int handle;
     void *context;
     bool is_hopper; /* whether the kernels that were loaded are Hopper's own */
-    /* The most shared memory that a dispatch may ask for, with room for one, two or three groups.
-     */
-    unsigned shared_alone, shared_paired, shared_tripled;
+    /* The most shared memory that a dispatch may ask for, with room for one group or two. */
+    unsigned shared_alone, shared_paired;
     /* Leaves room for a paired group, but not for a second of its own size. */
     unsigned shared_spread;
 } cuda_device;

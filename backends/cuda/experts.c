@@ -45,6 +45,16 @@ static void lower_by_choice(gpu_lowering *lowering, uint rows) {
     emit_narrow(lowering, a, 1, rows);
 }
 
+static void emit_jobs(gpu_lowering *lowering, wide_arguments *a, uint tokens, uint jobs) {
+    const experts_op *experts = &lowering->node->experts;
+    if (cuda_of(lowering)->is_hopper && tokens <= MOST_SWEEP_TOKENS && !experts->hidden.value &&
+        experts->gate.matrices->type == experts->up.matrices->type) {
+        emit_sweeps(lowering, a, tokens, jobs);
+    } else {
+        emit_wide(lowering, a, tokens, jobs, 1);
+    }
+}
+
 static void lower_by_expert(gpu_lowering *lowering, uint rows) {
     const op *node = lowering->node;
     const experts_op *experts = &node->experts;
@@ -86,7 +96,7 @@ static void lower_by_expert(gpu_lowering *lowering, uint rows) {
                              .blocks = a.blocks};
     fold_norm_into(lowering, experts->input, &stage.input);
     EMIT_GROUPS(lowering, stage_rows, STAGE_THREADS, stage, rows);
-    emit_wide(lowering, &a, tokens, sort.job_count, 1);
+    emit_jobs(lowering, &a, tokens, sort.job_count);
 
     const uint width = node->out.width, stride = ROUND_UP(width, 4);
     a.parts[0] = matrix_of(&experts->down);
@@ -96,7 +106,7 @@ static void lower_by_expert(gpu_lowering *lowering, uint rows) {
     a.staged_result = a.result_rows = 0;
     a.part_count = 1;
     a.blocks = blocks_of((int)hidden_width);
-    emit_wide(lowering, &a, tokens, sort.job_count, 1);
+    emit_jobs(lowering, &a, tokens, sort.job_count);
 
     const combine_arguments combine = {sort.row_count,
                                        sort.routing,

@@ -2,7 +2,8 @@
 #include "cuda/driver.h"
 
 #define MODULES(X) \
-    X(narrow) X(few) X(wide) X(staging) X(attention) X(teamed_attention) X(delta) X(pack) X(rows)
+    X(narrow)      \
+    X(few) X(wide) X(sweep) X(staging) X(attention) X(teamed_attention) X(delta) X(pack) X(rows)
 
 #define EMBED(name) STREAM_EMBED(ingot_cuda_##name, CUDA_IMAGES "/" #name ".fatbin");
 MODULES(EMBED)

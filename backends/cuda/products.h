@@ -85,6 +85,9 @@ void emit_narrow(gpu_lowering *lowering, narrow_arguments a, uint heads, uint to
 uint wide_tokens(const gpu_lowering *lowering, uint rows);
 /* Chooses the splits and the use of shared memory. `jobs` is the count of the first index. */
 void emit_wide(gpu_lowering *lowering, wide_arguments *a, uint tokens, uint jobs, uint heads);
+/* The same for experts' jobs of up to MOST_SWEEP_TOKENS, on Hopper: for both products or neither.
+ */
+void emit_sweeps(gpu_lowering *lowering, const wide_arguments *product, uint tokens, uint jobs);
 /* The same for up to FEW_TOKENS, on Hopper. */
 void emit_few(gpu_lowering *lowering, few_arguments *a, uint heads);
 

@@ -1,13 +1,13 @@
 /* The shape of a wide product. */
 #include "cuda/products.h"
 
-enum { FEWEST_TOKENS = 16, MOST_TOKENS = 128, MOST_SPLITS = 16 };
-enum { TRIPLED_INPUT_SLOTS = 2, USUAL_INPUT_SLOTS = 3, MOST_INPUT_SLOTS = 6 };
+enum { MOST_TOKENS = 128, MOST_SPLITS = 16 };
+enum { USUAL_INPUT_SLOTS = 3, MOST_INPUT_SLOTS = 6 };
 enum { USUAL_WARPS = 8, LARGE_BLOCK_BYTES = 4096, SHORT_ROW_BLOCKS = 16 };
 
 uint wide_tokens(const gpu_lowering *lowering, uint rows) {
     const uint most = cuda_of(lowering)->is_hopper ? MOST_TOKENS : MOST_TOKENS / 2;
-    uint tokens = FEWEST_TOKENS;
+    uint tokens = FEWEST_WIDE_TOKENS;
     while (tokens < rows && tokens < most) tokens *= 2;
     return tokens;
 }
@@ -37,34 +37,14 @@ static uint lay_out(const cuda_device *cuda, wide_arguments *a, uint tokens, uin
     const uint stage = WIDE_STAGE_SLABS(tokens) * tokens * SLAB_ROW_BYTES;
     const uint sums = tokens * (warps * WARP_ROWS + WIDE_SUM_PADDING) * sizeof(float);
     if (!cuda->is_hopper) return MAX_OF(2 * stage, sums);
-    /* An expert with few tokens is soon done, and a third group hides the others' starts and ends.
-     */
-    if (a->jobs && tokens == FEWEST_TOKENS) {
-        room = cuda->shared_tripled;
-        a->input_slots = TRIPLED_INPUT_SLOTS;
-    } else {
-        const uint tile = largest_tile(a->parts, a->part_count);
-        const uint least_rings = warps * tile * (tokens == MOST_TOKENS ? 2 : 3);
-        const uint slots = room > least_rings ? (room - least_rings) / stage : 0;
-        a->input_slots = MIN_OF(MAX_OF(slots, USUAL_INPUT_SLOTS),
-                                tokens == MOST_TOKENS ? MOST_INPUT_SLOTS : USUAL_INPUT_SLOTS);
-    }
+    const uint tile = largest_tile(a->parts, a->part_count);
+    const uint least_rings = warps * tile * (tokens == MOST_TOKENS ? 2 : 3);
+    const uint slots = room > least_rings ? (room - least_rings) / stage : 0;
+    a->input_slots = MIN_OF(MAX_OF(slots, USUAL_INPUT_SLOTS),
+                            tokens == MOST_TOKENS ? MOST_INPUT_SLOTS : USUAL_INPUT_SLOTS);
     a->rings_at = a->input_slots * stage;
     const uint with_rings = lay_out_rings(a, warps, room);
     return MAX_OF(with_rings, sums);
-}
-
-/* A group of short rows would spend most of its time in starting and ending. */
-static uint choose_sweeps(const gpu_lowering *lowering, const wide_arguments *a, uint tokens,
-                          uint warps, uint jobs) {
-    const uint rows = a->parts[0].rows, group_rows = warps * WARP_ROWS;
-    if (!a->jobs || a->output.is_gated || tokens > MOST_SWEEPING_TOKENS) return 1;
-    uint sweeps = 1;
-    while (2 * sweeps * a->blocks <= SHORT_ROW_BLOCKS && rows % (2 * sweeps * group_rows) == 0 &&
-           jobs * (rows / (2 * sweeps * group_rows)) >= 2 * (uint)lowering->device->processors) {
-        sweeps *= 2;
-    }
-    return sweeps;
 }
 
 /* With the most tokens, handing over more sums costs more than a second group gains. Splits wait
@@ -84,9 +64,8 @@ void emit_wide(gpu_lowering *lowering, wide_arguments *a, uint tokens, uint jobs
     const cuda_device *cuda = cuda_of(lowering);
     const uint processors = lowering->device->processors;
     const uint warps = choose_warps(lowering, a, tokens, jobs * heads);
-    a->sweeps = choose_sweeps(lowering, a, tokens, warps, jobs);
-    const uint groups = count_wide_groups(a, warps) / a->sweeps, tiles = groups * jobs * heads;
-    a->splits = a->sweeps > 1 ? 1 : choose_splits(lowering, a, tiles);
+    const uint groups = count_wide_groups(a, warps), tiles = groups * jobs * heads;
+    a->splits = choose_splits(lowering, a, tiles);
     a->partials = gpu_take_zeros(lowering, sizeof(float) * (a->splits > 1 ? tiles * a->splits : 0) *
                                                tokens * warps * WARP_ROWS);
     const bool has_many = tokens >= MOST_TOKENS / 2;

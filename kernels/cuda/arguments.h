@@ -4,8 +4,8 @@
  * then the next. A block is one or more tiles, which are what a warp fetches, and a tile is one or
  * more slabs of SLAB_COLUMNS, which are what it decodes. tiles.h has the formats.
  *
- * Inputs are multiplied as F16, after scaling by INPUT_SCALE. "Staged" inputs are in the order that
- * the tensor cores read them; see staged.h. */
+ * Except in byte_product.h, inputs are multiplied as F16, after scaling by INPUT_SCALE. "Staged"
+ * inputs are in the order that the tensor cores read them; see staged.h. */
 #ifndef INGOT_KERNELS_CUDA_ARGUMENTS_H
 #define INGOT_KERNELS_CUDA_ARGUMENTS_H
 
@@ -28,7 +28,7 @@ enum {
 
     WIDE_SUM_PADDING = 4,           /* floats, which keep two tokens in different banks */
     WIDE_UNIT_ROWS = 4 * WARP_ROWS, /* of the warps that multiply together */
-    MOST_SWEEPING_TOKENS = 64,
+    FEWEST_WIDE_TOKENS = 16,
     STAGE_THREADS = 256,
     SORT_THREADS = 1024
 };
@@ -143,8 +143,7 @@ enum { MOST_WARP_EXPERTS = 256 };
 /* Staged rows that one matrix multiplies. */
 STRUCT(wide_job) { uint matrix, first, count; };
 
-/* Groups are indexed by tokens (or job) × splits + split, rows, and head. A group may take several
- * sweeps of rows in turn, but only of one part with no activation, residual or splits. */
+/* Groups are indexed by tokens (or job) × splits + split, rows, and head. */
 STRUCT(wide_arguments) {
     tiled_matrix parts[MAX_PARTS];
     product_output output;
@@ -154,9 +153,19 @@ STRUCT(wide_arguments) {
     address staged_result;      /* optional, as is output.result */
     address partials;           /* see handover.h */
     uint input_rows, head_rows; /* staged rows in all, and for each head */
-    uint part_count, blocks, splits, sweeps;
+    uint part_count, blocks, splits;
     uint tokens; /* the most in a job */
     uint input_slots, rings_at, ring_bytes;
+};
+
+enum { MOST_SWEEP_TOKENS = 64, MOST_SWEEP_TASKS = 32, SWEEP_WARPS = 8 };
+enum { SWEEP_THREADS = SWEEP_WARPS * WARP_THREADS, SWEEP_ROWS = SWEEP_WARPS * WARP_ROWS };
+
+/* Each job makes `job_tasks`, and all are dealt to the groups in turn. A gated product has one
+ * format and only a staged result; the other is plain. Neither has splits or a residual. */
+STRUCT(sweep_arguments) {
+    wide_arguments product;
+    uint job_count, job_tasks;
 };
 
 enum {
@@ -169,7 +178,7 @@ enum {
 };
 
 /* Groups are indexed by rows, split and head, which deals the last splits evenly over the device.
- * There are no jobs or sweeps. Lengths, a float for each FEW_GROUP_ROWS and token, belong to a norm
+ * There are no jobs. Lengths, a float for each FEW_GROUP_ROWS and token, belong to a norm
  * that two products share; see few.cu. */
 STRUCT(few_arguments) {
     wide_arguments product;

@@ -18,7 +18,7 @@ struct alignas(16) byte_block {
     float step;
 
     /* For a whole warp, of which each lane has four columns in each half of the block. */
-    METHOD void fill(const float4 *halves, bool is_present) {
+    METHOD void fill(const float4 *halves) {
         /* Both bytes are signed. Adding ROUNDER leaves them in the low bits, but for one flip. */
         constexpr float LIMIT = 127 * 256, ROUNDER = 0x1.8p23f + 128;
         float largest = 1e-30f;
@@ -38,11 +38,11 @@ struct alignas(16) byte_block {
             const uint highs = __byte_perm(evens, odds, 0x7632),
                        lows = __byte_perm(evens, odds, 0x5410) ^ EACH_BYTE(128);
             auto &slab = planes[2 * half + lane / 16];
-            if (is_present) slab[0][lane % 16] = highs, slab[1][lane % 16] = lows;
+            slab[0][lane % 16] = highs, slab[1][lane % 16] = lows;
         }
         /* An input that is not finite makes this so too, and with it every result. */
         const float size = reciprocal(steps);
-        if (is_present && !lane) step = size;
+        if (!lane) step = size;
     }
 };
 static_assert(sizeof(byte_block) == NARROW_BLOCK_BYTES);

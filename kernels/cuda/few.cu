@@ -88,7 +88,7 @@ struct few_product {
     }
 
     template <class Tile>
-    METHOD void multiply(tile_ring<true> &ring, input_ring<FEW_TOKENS> &inputs) {
+    METHOD void multiply(tile_ring<true> &ring, input_ring<fixed_rows<FEW_TOKENS>> &inputs) {
         constexpr uint RUN_SLABS = FEW_GROUP_ROWS / SLAB_COLUMNS;
 #pragma unroll 1
         for (uint block = first_block; block < first_block + blocks; block++) {
@@ -98,7 +98,7 @@ struct few_product {
             ring.take_block<Tile>([&](const Tile &tile, uint slab, uint within) {
                 uint weights[SLAB_WORDS];
                 tile.decode(slab, weights);
-                multiply_slab(parts, weights, panels + within * inputs.PANEL_BYTES);
+                multiply_slab(parts, weights, panels + within * inputs.rows.panel_bytes);
                 if (within % RUN_SLABS < RUN_SLABS - 1) return;
                 const uint run = (block * BLOCK_SLABS + within) / RUN_SLABS;
                 const float2 lengths = a.input_lengths ? lengths_of(run) : float2{1, 1};
@@ -173,18 +173,6 @@ struct few_product {
         }
     }
 
-    /* The warp's rows are one piece of a slab. */
-    METHOD void stage() const {
-        const address panel = staged_panel(w.staged_result, FEW_TOKENS, place.row);
-        const uint piece = place.row % SLAB_COLUMNS / WARP_ROWS;
-        EACH (i, 2) {
-            const uint tokens =
-                round_pair(sums[2 * i] * INPUT_SCALE, sums[2 * i + 1] * INPUT_SCALE);
-            STORE_UINT(panel + panel_offset(lane_index() / 4, 4 * i + lane_index() % 4), piece,
-                       transposed(tokens));
-        }
-    }
-
     METHOD void run() {
         /* Warps past the last row repeat it. */
         const uint tile = least(place.row, matrix.rows - 1) / WARP_ROWS;
@@ -192,7 +180,8 @@ struct few_product {
         tile_ring<true> ring(matrix, {tiles, 0, 0, blocks * matrix.block_bytes, 1}, w.rings_at,
                              w.ring_bytes);
         ring.start(matrix.tile_bytes);
-        input_ring<FEW_TOKENS> inputs(w, first_block, blocks, head * FEW_TOKENS, FEW_TOKENS, 1);
+        input_ring<fixed_rows<FEW_TOKENS>> inputs(
+            w, {w, first_block, blocks, head * FEW_TOKENS, FEW_TOKENS});
         read_constants();
         ring.await_inputs(matrix.tile_bytes);
         inputs.start();
@@ -208,7 +197,7 @@ struct few_product {
                 *place_in(w.output.result, w.output.stride, i) = sums[i];
         }
         if (a.result_lengths) begin_norm();
-        if (w.staged_result) stage();
+        if (w.staged_result) store_staged_tile(w.staged_result, FEW_TOKENS, 0, place.row, sums);
     }
 };
 

@@ -66,12 +66,13 @@ struct input_run {
         return load_if<true>(first + i * STEP < width, floats_on(from, first) + 4 * i * STEP);
     }
 
-    /* Any of NORMED_RUN_BLOCKS from `first` on. Only halves are scaled. */
+    /* Block `first`, and up to NORMED_RUN_BLOCKS in all. Only halves are scaled. */
     METHOD void put(uint first, const float4 *x, float scale) const {
 #if __CUDA_ARCH__ >= 800
         if (as_bytes) {
-            EACH (i, NORMED_RUN_BLOCKS)
-                ((byte_block *)memory)[first + i].fill(x + 2 * i, first + i < blocks);
+            EACH (i, NORMED_RUN_BLOCKS) {
+                if (!i || first + i < blocks) ((byte_block *)memory)[first + i].fill(x + 2 * i);
+            }
             return;
         }
 #endif

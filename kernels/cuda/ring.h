@@ -29,9 +29,9 @@ FUNCTION slot_barrier *barriers_of(uint warp) {
 }
 #endif
 
-template <bool IS_READ_ONCE>
+template <bool IS_READ_ONCE, class Cursor = run_cursor>
 struct tile_ring {
-    run_cursor cursor;
+    Cursor cursor;
 
 #if IS_HOPPER
     uint memory_at, slots, requested = 0, slot = 0, phase = 0;
@@ -41,7 +41,7 @@ struct tile_ring {
         return divide_up(bytes, RING_ALIGNMENT) * RING_ALIGNMENT;
     }
 
-    METHOD tile_ring(const tiled_matrix &matrix, run_cursor runs, uint rings_at, uint ring_bytes)
+    METHOD tile_ring(const tiled_matrix &matrix, Cursor runs, uint rings_at, uint ring_bytes)
         : cursor(runs), slots(matrix.slots) {
         const uint warp = warp_index();
         barriers = barriers_of(warp);
@@ -94,7 +94,7 @@ struct tile_ring {
         if (++slot == slots) slot = 0, phase ^= 1;
     }
 #else
-    METHOD tile_ring(const tiled_matrix &, run_cursor runs, uint, uint) : cursor(runs) {}
+    METHOD tile_ring(const tiled_matrix &, Cursor runs, uint, uint) : cursor(runs) {}
     METHOD void start(uint) {}
     METHOD void fill(uint) {}
     METHOD void await_inputs(uint) {}

@@ -24,4 +24,15 @@ FUNCTION void store_staged(address staged, uint rows, uint row, uint column, con
                        round_pair(y[2] * INPUT_SCALE, y[3] * INPUT_SCALE)});
 }
 
+/* For a warp: 16 columns of 8 rows, from multiples of those, which it holds as tensor.h's sums. */
+FUNCTION void store_staged_tile(address staged, uint rows, uint row, uint column,
+                                const float (&y)[4]) {
+    const address panel = staged_panel(staged, rows, column);
+    EACH (i, 2) {
+        const uint pair = round_pair(y[2 * i] * INPUT_SCALE, y[2 * i + 1] * INPUT_SCALE);
+        STORE_UINT(panel + panel_offset(row + lane_index() / 4, 4 * i + lane_index() % 4),
+                   column % SLAB_COLUMNS / 16, transposed(pair));
+    }
+}
+
 #endif

@@ -6,33 +6,6 @@
 #include "output.h"
 #include "wide_group.h"
 
-/* Each slab is decoded while the one before it is multiplied. */
-template <class Tile, int N>
-FUNCTION void multiply_blocks(tile_ring<N <= 64> &ring, input_ring<N> &inputs, uint blocks,
-                              float (&sums)[N / 2]) {
-    pin(sums);
-#pragma unroll 1
-    for (uint block = 0; block < blocks; block++) {
-        ring.template take_block<Tile>([&](const Tile &tile, uint slab, uint place) {
-            const uint within = place % inputs.SLABS;
-            uint weights[SLAB_WORDS];
-            tile.decode(slab, weights);
-            const uint panel = inputs.acquire(within);
-            pin(weights);
-            group_product::begin();
-            EACH (step, SLAB_STEPS) {
-                group_product::by_rows<N>(sums, weights + 4 * step, panel, step);
-            }
-            group_product::end();
-            group_product::wait<1>();
-            if (!within) inputs.release_previous();
-            if (within == inputs.SLABS - 1) inputs.advance();
-        });
-    }
-    group_product::wait<0>();
-    pin(sums);
-}
-
 /* Each split adds up a share of the tokens, from `begin` to `end`, in its shared memory. A thread
  * keeps to four rows. */
 FUNCTION void join_splits(const wide_arguments &a, uint count, uint begin, uint end) {
@@ -130,76 +103,47 @@ FUNCTION void finish_tile(const wide_arguments &a, const wide_job &job, uint hea
     }
 }
 
-/* Writes a warp's results from its registers, while its rings go on fetching. */
+/* Leaves its sums in shared memory. */
 template <int N>
-FUNCTION void finish_sweep(const wide_arguments &a, const wide_job &job, uint first_row,
-                           const float (&sums)[N / 2]) {
-    const uint row = first_row + lane_index() / 4, first_token = lane_index() % 4 * 2;
-    const float scale = scale_of(a.parts[0], job.matrix);
-    const float bias[2] = {bias_of(a.parts[0], job.matrix, row),
-                           bias_of(a.parts[0], job.matrix, row + 8)};
-    const address result =
-        floats_on(row_at(a.output.result, job.first + first_token, a.output.stride), row);
-    EACH (i, N / 2) {
-        const uint on = i / 4 * 8 + i % 2, half = i / 2 % 2;
-        if (first_token + on < job.count)
-            STORE_FLOAT(row_at(result, on, a.output.stride), 8 * half,
-                        fmaf(sums[i], scale, bias[half]));
-    }
-}
-
-/* Returns whether it left sums in shared memory, still to be finished. */
-template <int N>
-FUNCTION bool multiply_job(const wide_arguments &a, const wide_job &job) {
+FUNCTION void multiply_job(const wide_arguments &a, const wide_job &job) {
     const uint head = blockIdx.z, split = blockIdx.x % a.splits;
     const uint warp = warp_index(), warps = blockDim.x / WARP_THREADS;
-    const row_place place(a, blockIdx.y * a.sweeps, warps * WARP_ROWS, warp * WARP_ROWS);
+    const row_place place(a, blockIdx.y, warps * WARP_ROWS, warp * WARP_ROWS);
     const tiled_matrix &matrix = a.parts[place.part];
     /* Warps past the last row repeat it, since four must multiply together. */
     const uint tile = least(place.row, matrix.rows - 1) / WARP_ROWS;
     const uint first = split * a.blocks / a.splits,
                blocks = (split + 1) * a.blocks / a.splits - first;
-    const uint sweeps = N <= MOST_SWEEPING_TOKENS ? a.sweeps : 1;
     const address tiles = block_address(matrix, job.matrix, tile, a.blocks, first);
-    const uint sweep_bytes = sweeps > 1 ? warps * a.blocks * matrix.block_bytes : 0;
-    tile_ring<N <= 64> ring(matrix,
-                            {tiles, sweeps > 1 ? tiles + sweep_bytes : 0, 2 * sweep_bytes,
-                             blocks * matrix.block_bytes, sweeps},
-                            a.rings_at, a.ring_bytes);
+    tile_ring<N <= 64> ring(matrix, {tiles, 0, 0, blocks * matrix.block_bytes, 1}, a.rings_at,
+                            a.ring_bytes);
     ring.start(matrix.tile_bytes);
     /* With several jobs, most groups start after their inputs exist. */
     if (gridDim.x > a.splits) ring.fill(matrix.tile_bytes);
-    input_ring<N> inputs(a, first, blocks, head * a.head_rows + job.first, job.count, sweeps);
+    input_ring<fixed_rows<N>> inputs(a,
+                                     {a, first, blocks, head * a.head_rows + job.first, job.count});
     ring.await_inputs(matrix.tile_bytes);
     inputs.start();
     float sums[N / 2] = {};
-    /* Around the choice of format, this loop would keep every format's constants in registers. */
     with_format(__shfl_sync(~0u, matrix.format, 0), [&](auto format) {
-#pragma unroll 1
-        for (uint sweep = 0; sweep < sweeps; sweep++) {
-            EACH (i, N / 2) sums[i] = 0;
-            multiply_blocks<typename decltype(format)::type, N>(ring, inputs, blocks, sums);
-            if (sweeps > 1) finish_sweep<N>(a, job, place.row + sweep * warps * WARP_ROWS, sums);
-        }
+        multiply_blocks<typename decltype(format)::type, N>(ring, inputs, blocks, sums);
     });
-    if (sweeps > 1) return false;
 
     __syncthreads();
     const uint pitch = warps * WARP_ROWS + WIDE_SUM_PADDING, lane = lane_index();
     float *own = (float *)shared_memory + lane % 4 * 2 * pitch + warp * WARP_ROWS + lane / 4;
     EACH (i, N / 2) own[(i / 4 * 8 + i % 2) * pitch + i / 2 % 2 * 8] = sums[i];
     __syncthreads();
-    return true;
 }
 
 /* A job takes the narrowest product that holds it, down to LEAST. Its sums are the same in each. */
 template <int MOST, int LEAST>
-FUNCTION bool multiply_fitted(const wide_arguments &a, const wide_job &job) {
+FUNCTION void multiply_fitted(const wide_arguments &a, const wide_job &job) {
     if constexpr (MOST > LEAST) {
         if (__shfl_sync(~0u, job.count, 0) <= MOST / 2)
             return multiply_fitted<MOST / 2, LEAST>(a, job);
     }
-    return multiply_job<MOST>(a, job);
+    multiply_job<MOST>(a, job);
 }
 
 template <int MOST, int LEAST>
@@ -218,7 +162,7 @@ FUNCTION void multiply_wide(const wide_arguments &a) {
         AWAIT_INPUTS();
         return;
     }
-    if (!multiply_fitted<MOST, LEAST>(a, job)) return;
+    multiply_fitted<MOST, LEAST>(a, job);
     const uint share = divide_up(job.count, a.splits);
     const uint begin = split * share, end = least(begin + share, job.count);
     if (a.splits > 1) join_splits(a, job.count, begin, end);

@@ -19,24 +19,50 @@ FUNCTION uint *finishers_of(uint slot) {
 }
 #endif
 
-/* The group's staged rows, a stage of slabs at a time. */
-template <int N>
-struct input_ring {
-    static constexpr uint SLABS = WIDE_STAGE_SLABS(N), PANEL_BYTES = N * SLAB_ROW_BYTES;
-    static constexpr uint STAGE_BYTES = SLABS * PANEL_BYTES;
-    const wide_arguments &a;
+/* Some staged rows of one slab. */
+struct staged_run {
     address first;
-    uint bytes; /* of a panel's live rows */
-    uint sweep_stages, stages, stage = 0;
+    uint bytes;
+
+    METHOD staged_run(const wide_arguments &a, uint slab, uint first_row, uint rows)
+        : first(bytes_on(a.input, slab * a.input_rows + first_row, SLAB_ROW_BYTES)),
+          bytes(divide_up(rows, STAGED_ROW_MULTIPLE) * STAGED_ROW_MULTIPLE * SLAB_ROW_BYTES) {}
+
+    METHOD staged_run later(const wide_arguments &a, uint slabs) const {
+        staged_run run = *this;
+        run.first = bytes_on(first, slabs, a.input_rows * SLAB_ROW_BYTES);
+        return run;
+    }
+};
+
+/* Up to N rows, in `stages` of SLABS each. */
+template <int N>
+struct fixed_rows {
+    static constexpr uint SLABS = WIDE_STAGE_SLABS(N), panel_bytes = N * SLAB_ROW_BYTES;
+    staged_run run;
+    uint stages;
+
+    METHOD fixed_rows(const wide_arguments &a, uint first_block, uint blocks, uint first_row,
+                      uint rows)
+        : run(a, first_block * BLOCK_SLABS, first_row, rows),
+          stages(blocks * BLOCK_SLABS / SLABS) {}
+
+    /* For a whole warp, and for stages in rising order. */
+    METHOD staged_run reach(const wide_arguments &a, uint stage) const {
+        return run.later(a, stage * SLABS);
+    }
+};
+
+/* The group's staged rows in shared memory, a stage at a time. */
+template <class Rows>
+struct input_ring {
+    static constexpr uint SLABS = Rows::SLABS;
+    const wide_arguments &a;
+    Rows rows;
+    uint stage = 0;
 
     /* For the whole group, which meets here. */
-    METHOD input_ring(const wide_arguments &arguments, uint first_block, uint blocks,
-                      uint first_row, uint rows, uint sweeps)
-        : a(arguments), sweep_stages(blocks * BLOCK_SLABS / SLABS), stages(sweeps * sweep_stages) {
-        const address panels =
-            bytes_on(a.input, first_block * BLOCK_SLABS, a.input_rows * SLAB_ROW_BYTES);
-        first = bytes_on(panels, first_row, SLAB_ROW_BYTES);
-        bytes = divide_up(rows, STAGED_ROW_MULTIPLE) * STAGED_ROW_MULTIPLE * SLAB_ROW_BYTES;
+    METHOD input_ring(const wide_arguments &arguments, Rows source) : a(arguments), rows(source) {
 #if IS_HOPPER
         if (threadIdx.x < MAX_RING_SLOTS) *finishers_of(threadIdx.x) = 0;
         if (!threadIdx.x) start_barriers<MAX_RING_SLOTS + 1>(barrier_of(0));
@@ -44,43 +70,43 @@ struct input_ring {
 #endif
     }
 
-    METHOD address panel_source(uint at_stage, uint slab) const {
-        if (N <= MOST_SWEEPING_TOKENS && at_stage >= sweep_stages) at_stage %= sweep_stages;
-        return bytes_on(first, at_stage * SLABS + slab, a.input_rows * SLAB_ROW_BYTES);
+    METHOD byte *panel_in(uint slot, uint slab) const {
+        return shared_memory + (slot * SLABS + slab) * rows.panel_bytes;
     }
 
 #if IS_HOPPER
     uint slot = 0, previous = 0, phase = 0;
 
-    METHOD void request(uint into, uint at_stage) const {
-        expect_bytes(barrier_of(into), SLABS * bytes);
-        EACH (slab, SLABS) {
-            copy_bulk<false>(shared_memory + into * STAGE_BYTES + slab * PANEL_BYTES,
-                             panel_source(at_stage, slab), bytes, barrier_of(into));
-        }
+    METHOD void request(uint into, staged_run run) const {
+        expect_bytes(barrier_of(into), SLABS * run.bytes);
+        EACH (slab, SLABS)
+            copy_bulk<false>(panel_in(into, slab), run.later(a, slab).first, run.bytes,
+                             barrier_of(into));
     }
 
     /* Once the inputs exist. */
-    METHOD void start() const {
+    METHOD void start() {
         const uint warp = warp_index();
-        if (!lane_index() && warp < least(a.input_slots, stages)) request(warp, warp);
+        if (warp >= least(a.input_slots, rows.stages)) return;
+        const staged_run run = rows.reach(a, warp);
+        if (is_elected()) request(warp, run);
     }
 
     /* Waiting again within a stage only divides the code, without which ptxas makes every product
      * wait for the one before. */
     METHOD uint acquire(uint slab) {
         if (slab % 2 == 0) await_phase(barrier_of(slot), phase);
-        return shared_address(shared_memory) + slot * STAGE_BYTES + slab * PANEL_BYTES;
+        return shared_address(panel_in(slot, slab));
     }
 
     /* Call once in each stage, when the products of the one before are done. The last warp to say
      * so refills that slot, so none waits and no warp is set aside to fetch. */
     METHOD void release_previous() {
         const uint refill = stage + a.input_slots - 1, others = blockDim.x / WARP_THREADS - 1;
-        if (stage && refill < stages && !lane_index() &&
-            atomicInc(finishers_of(previous), others) == others) {
-            request(previous, refill);
-        }
+        if (!stage || refill >= rows.stages) return;
+        const staged_run run = rows.reach(a, refill);
+        if (is_elected() && atomicInc(finishers_of(previous), others) == others)
+            request(previous, run);
     }
 
     METHOD void advance() {
@@ -90,11 +116,10 @@ struct input_ring {
     }
 #else
     METHOD void request(uint at_stage) const {
-        for (uint slab = 0; slab < SLABS && at_stage < stages; slab++) {
-            byte *panel = shared_memory + at_stage % 2 * STAGE_BYTES + slab * PANEL_BYTES;
-            for (uint at = 16 * threadIdx.x; at < bytes; at += 16 * blockDim.x) {
-                copy_soon(panel + at, GLOBAL(byte, panel_source(at_stage, slab) + at), true);
-            }
+        for (uint slab = 0; slab < SLABS && at_stage < rows.stages; slab++) {
+            const staged_run run = rows.reach(a, at_stage).later(a, slab);
+            for (uint at = 16 * threadIdx.x; at < run.bytes; at += 16 * blockDim.x)
+                copy_soon(panel_in(at_stage % 2, slab) + at, GLOBAL(byte, run.first + at), true);
         }
         end_copy_batch();
     }
@@ -108,7 +133,7 @@ struct input_ring {
             asm volatile("barrier.sync 0;" ::: "memory");
             request(stage + 1);
         }
-        return shared_address(shared_memory) + stage % 2 * STAGE_BYTES + slab * PANEL_BYTES;
+        return shared_address(panel_in(stage % 2, slab));
     }
 
     METHOD void release_previous() {}
@@ -116,6 +141,32 @@ struct input_ring {
     METHOD void advance() { stage++; }
 #endif
 };
+
+/* Each slab is decoded while the one before it is multiplied. */
+template <class Tile, int N, class Ring, class Inputs>
+FUNCTION void multiply_blocks(Ring &ring, Inputs &inputs, uint blocks, float (&sums)[N / 2]) {
+    pin(sums);
+#pragma unroll 1
+    for (uint block = 0; block < blocks; block++) {
+        ring.template take_block<Tile>([&](const Tile &tile, uint slab, uint place) {
+            const uint within = place % inputs.SLABS;
+            uint weights[SLAB_WORDS];
+            tile.decode(slab, weights);
+            const uint panel = inputs.acquire(within);
+            pin(weights);
+            group_product::begin();
+            EACH (step, SLAB_STEPS) {
+                group_product::by_rows<N>(sums, weights + 4 * step, panel, step);
+            }
+            group_product::end();
+            group_product::wait<1>();
+            if (!within) inputs.release_previous();
+            if (within == inputs.SLABS - 1) inputs.advance();
+        });
+    }
+    group_product::wait<0>();
+    pin(sums);
+}
 
 /* Where one of a group's rows lies. A gated group holds gates and then their factors. In any other,
  * each WIDE_UNIT_ROWS may be of another part. */
