@@ -88,8 +88,9 @@ static delta_gates find_gates(const cpu_worker *worker, const delta_op *delta, i
     const float *k = ref_head(ref, delta->k, row, head % delta->key_heads, width);
     const float alpha = ref_row(ref, delta->alpha, row)[head] + ref_floats(delta->alpha_bias)[head];
     return (delta_gates){
-        .q_scale = 1 / sqrtf((worker->kernels->dot(q, q, width) + delta->epsilon) * (float)width),
-        .k_scale = 1 / sqrtf(worker->kernels->dot(k, k, width) + delta->epsilon),
+        .q_scale =
+            norm_multiplier((worker->kernels->dot(q, q, width) + delta->epsilon) * (float)width),
+        .k_scale = norm_multiplier(worker->kernels->dot(k, k, width) + delta->epsilon),
         .decay = expf(ref_floats(delta->rate)[head] * ref_softplus(alpha)),
         .beta = ref_sigmoid(ref_row(ref, delta->beta, row)[head])};
 }

@@ -6,7 +6,8 @@ _Static_assert((int)MAX_PARTS == (int)OP_MAX_PARTS, "parts");
 /* Reading small weights once for each token is quicker than staging the tokens. Op tests
  * reach the few kernel with weights just over the second size. */
 enum { MOST_BYTES_READ_TWICE = 8 << 20, MOST_BYTES_REREAD = 2 << 20 };
-/* So it is for more tokens with a router, whose few rows would make few wide groups. */
+/* So it is for more tokens with a router, whose few rows would make few wide groups. A tiny
+ * output matrix counts as one. */
 enum { MOST_ROUTER_TOKENS = 64, MOST_ROUTER_READS = 16 << 20 };
 
 static product_input input_of(const gpu_lowering *lowering, const matmul_op *product) {

@@ -30,7 +30,7 @@ void ref_conv(const ref_context *context, const op *node) {
 }
 
 static void to_length(const float *in, float *out, int width, float length, float epsilon) {
-    const float scale = length / sqrtf(ref_dot(in, in, width) + epsilon);
+    const float scale = length * norm_multiplier(ref_dot(in, in, width) + epsilon);
     for (int i = 0; i < width; i++) out[i] = in[i] * scale;
 }
 

@@ -83,7 +83,7 @@ struct few_product {
         }
         EACH (i, 2) {
             const float mean = __fdividef(sum_of_rows(squares[i]), a.input_width);
-            scales[i] *= INPUT_SCALE / NORMED_RUN_LENGTH * rsqrtf(mean + a.epsilon);
+            scales[i] *= INPUT_SCALE / NORMED_RUN_LENGTH * norm_factor(mean + a.epsilon);
         }
     }
 

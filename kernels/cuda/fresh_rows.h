@@ -78,7 +78,8 @@ FUNCTION void make_fresh_row(const rope_store_arguments &a, const fresh_row &row
     float squares = 0;
     EACH (i, 2 * SLABS) squares = add_dot(squares, source[i / 2][i % 2], source[i / 2][i % 2]);
     EACH (i, 3) squares += __shfl_xor_sync(~0u, squares, 1 << i);
-    const float norm = row.epsilon < 0 ? 1 : rsqrtf(__fdividef(squares, row.width) + row.epsilon);
+    const float norm =
+        row.epsilon < 0 ? 1 : norm_factor(__fdividef(squares, row.width) + row.epsilon);
     EACH (i, SLABS) pairs[i].finish(row, source[i], norm);
 }
 

@@ -73,7 +73,7 @@ FUNCTION void convert_vector(const product_input &input, address source, uint pa
     };
     const float mean = input.norm == KERNEL_NORM_LAYER ? average(0, [](float v) { return v; }) : 0;
     const float scale =
-        rsqrtf(average(1, [&](float v) { return (v - mean) * (v - mean); }) + input.epsilon);
+        norm_factor(average(1, [&](float v) { return (v - mean) * (v - mean); }) + input.epsilon);
     for (uint first = own; first < padded; first += HELD * step) {
         if (first != own) load(x, source, first), load(gain, input.gain, first);
         EACH (i, HELD) {

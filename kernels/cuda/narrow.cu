@@ -174,7 +174,7 @@ struct alignas(NARROW_RESULT_BYTES) narrow_result {
             }
         }
         const float norm =
-            a.input.norm ? rsqrtf(__fdividef(totals[0], a.input.width) + a.input.epsilon) : 1;
+            a.input.norm ? norm_factor(__fdividef(totals[0], a.input.width) + a.input.epsilon) : 1;
         const float y = finished(a.output, totals[1] * norm + bias[0], totals[2] * norm + bias[1]);
         STORE_FLOAT(a.output.result, blockIdx.z * a.output.stride + column, y + residual);
     }

@@ -104,6 +104,11 @@ FUNCTION float signed_byte(uint word, uint i) {
 
 FUNCTION bool is_finite(float x) { return (FLOAT_TO_BITS(x) & 0x7f800000u) != 0x7f800000u; }
 
+/* What a norm multiplies by. Squares that overflowed give NaN, since zeros would hide the fault. */
+FUNCTION float norm_factor(float squares) {
+    return is_finite(squares) ? INVERSE_SQRT(squares) : FLOAT_FROM_BITS(0x7fc00000u);
+}
+
 /* Keys order as their floats do, with the two zeros equal. NaNs have a place too, and none is 0. */
 FUNCTION uint key_of(float x) {
     uint bits = FLOAT_TO_BITS(x), size = bits & 0x7fffffffu;

@@ -13,11 +13,11 @@ FUNCTION float delta_beta(delta_arguments a, uint row, uint head) {
 }
 
 FUNCTION float delta_key_scale(delta_arguments a, float squares) {
-    return INVERSE_SQRT(squares + a.epsilon);
+    return norm_factor(squares + a.epsilon);
 }
 
 FUNCTION float delta_query_scale(delta_arguments a, float squares) {
-    return INVERSE_SQRT((squares + a.epsilon) * TO_FLOAT(a.key_width));
+    return norm_factor((squares + a.epsilon) * TO_FLOAT(a.key_width));
 }
 
 /* A column of the key head that `head` uses, or zero past its end. */

@@ -92,7 +92,7 @@ FUNCTION void norm_rows(norm_arguments a) {
             float centred = LOAD_FLOAT(source, i) - mean;
             squares = FMA(centred, centred, squares);
         }
-        scale = INVERSE_SQRT(team_sum(squares, team) / TO_FLOAT(a.width) + a.epsilon);
+        scale = norm_factor(team_sum(squares, team) / TO_FLOAT(a.width) + a.epsilon);
     }
 
     for (uint first = lane; first < width;) {
@@ -145,7 +145,7 @@ FUNCTION void norm_plain(norm_arguments a) {
         squares = add_dot(squares, more, more);
     }
     EACH (i, PLAIN_HELD) squares = add_dot(squares, x[i], x[i]);
-    float scale = INVERSE_SQRT(FMA(team_sum(squares, a.team), share, a.epsilon));
+    float scale = norm_factor(FMA(team_sum(squares, a.team), share, a.epsilon));
     EACH (i, PLAIN_HELD) {
         uint at = place.lane + i * a.team;
         if (at < fours) STORE_FLOAT4(result, at, finish_plain(a, x[i], gain[i], other[i], scale));

@@ -177,7 +177,7 @@ FUNCTION void rope_store(rope_store_arguments a) {
             if (column >= job.prefix_width && column < job.width) squares = FMA(own, own, squares);
         }
         if (job.epsilon >= 0.0f) {
-            float scale = INVERSE_SQRT(FMA(team_sum(squares, a.team), share, job.epsilon));
+            float scale = norm_factor(FMA(team_sum(squares, a.team), share, job.epsilon));
             EACH (i, ROPE_HELD) x[i] *= scale;
         }
         if (job.prefix_width != 0u) {

@@ -65,7 +65,7 @@ void read_fresh(rope_store_arguments store) {
         address own = gain != ABSENT ? floats_on(gain, 8u * lane) : source;
         mat2x4 gains = mat2x4(LOAD_FLOAT4(own, 0u), LOAD_FLOAT4(own, 1u));
         float squares = team_sum(dot(x[0], x[0]) + dot(x[1], x[1]), TEAM);
-        if (epsilon >= 0.0) x *= inversesqrt(squares / float(WIDTH) + epsilon);
+        if (epsilon >= 0.0) x *= norm_factor(squares / float(WIDTH) + epsilon);
         if (gain != ABSENT) x = matrixCompMult(x, gains);
     }
     if (team == vector)

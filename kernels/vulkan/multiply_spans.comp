@@ -209,7 +209,7 @@ vec2 gather_sums(uint t, uint slot) {
     if (!has_flag(PRODUCT_NORMED)) return sums;
     float squares = 0.0;
     EACH (i, THREADS / WAVE_SIZE) squares += wave_squares[i];
-    return sums * inversesqrt(squares / float(a.columns) + a.epsilon);
+    return sums * norm_factor(squares / float(a.columns) + a.epsilon);
 }
 
 float shared_biases(uint row) {

@@ -30,7 +30,7 @@ void main() {
     }
     float scale = max(team_max(top, THREADS) / LARGEST, 1e-30), inverse = 1.0 / scale;
     if (has_flag(PRODUCT_NORMED)) {
-        scale *= inversesqrt(team_sum(squares, THREADS) / float(a.columns) + a.epsilon);
+        scale *= norm_factor(team_sum(squares, THREADS) / float(a.columns) + a.epsilon);
     }
     uint row = GROUP_X * a.heads + GROUP_Y;
     if (THREAD == 0u) STORE_FLOAT(a.scales, row, scale);

@@ -6,6 +6,8 @@
 #ifndef INGOT_GRAPH_OP_H
 #define INGOT_GRAPH_OP_H
 
+#include <math.h>
+
 #include "ingot/quant.h"
 
 enum { OP_MAX_PARTS = 4, OP_MAX_HEAD_WIDTH = 1024, OP_MAX_EXPERTS = 1024, OP_MAX_USED = 32 };
@@ -54,6 +56,11 @@ typedef struct {
     float epsilon;
     const weight *gain, *bias; /* optional; as wide as what is normalised */
 } norm_spec;
+
+/* What a norm multiplies by. Squares that overflowed give NaN, since zeros would hide the fault. */
+static inline float norm_multiplier(float squares) {
+    return isfinite(squares) ? 1 / sqrtf(squares) : NAN;
+}
 
 /* out = table[token] × scale + positions[position] */
 typedef struct {

@@ -117,7 +117,7 @@ operand case_input(op_case *test, int width, float deviation) {
     const char *first = case_text(test, "first", NULL);
     for (size_t i = 0; first && floats && i < CASE_VOCABULARY; i++)
         floats[i * whole + offset] = strtof(first, NULL);
-    test->is_spoiled = first && !isfinite(strtof(first, NULL));
+    test->first = first ? strtof(first, NULL) : 0;
     const weight *table =
         graph_weight(test->g, (weight){"input", WEIGHT_TABLE, INGOT_F32, whole, CASE_VOCABULARY, 1,
                                        .data = (const uint8_t *)floats});

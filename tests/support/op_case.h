@@ -14,8 +14,10 @@ typedef struct {
     const char *line;
     bool is_word_read[CASE_MAX_WORDS];
     uint32_t random;
-    bool is_gpu;     /* the device may round operands of F32 products to F16 */
-    bool is_spoiled; /* by an input that is not finite, which every row of results must show */
+    bool is_gpu; /* the device may round operands of F32 products to F16 */
+    /* The inputs' first column, or 0. If it is not finite, no row of results may be. If only its
+     * square is not, the results may instead be right. */
+    float first;
     /* Set by builders: the error allowed, as a share of `magnitude`, or of the results' RMS. */
     double tolerance, magnitude;
     ingot_type key_type, value_type;

@@ -216,11 +216,12 @@ bool case_run(const char *line, const device_set *target, bool *is_broken, ingot
     *is_broken =
         ok && !(run_steps(tested, found, error) && (is_once || run_steps(tested, again, error)));
     ok = ok && !*is_broken;
-    if (tested->test.is_spoiled) {
+    const float first = tested->test.first;
+    if (!isfinite(first)) {
         ok = ok && shows_spoiling(reference, expected, error) &&
              shows_spoiling(tested, found, error);
-    } else {
-        ok = ok && compare(tested, tested->test.tolerance, expected, found, error) &&
+    } else if (ok && (isfinite(first * first) || !shows_spoiling(tested, found, error))) {
+        ok = compare(tested, tested->test.tolerance, expected, found, error) &&
              (is_once || compare(tested, 0, found, again, error) ||
               FAIL_WITHIN(error, "a second run differs"));
     }

@@ -137,6 +137,8 @@ static const char *const small_cases[] = {
     "matmul type={F16,Q8_0,Q4_K,IQ2_XS} {,rms gain gated silu}" SPOILED FEW,
     "matmul type={F16,Q4_K} sigmoid softcap first=nan" FEW,
     "norm {rms,layer}" SPOILED FEW,
+    "{norm rms,norm layer width=4100,matmul type=Q4_K rms gain,store qk_norm rope=64} "
+    "first=1e20" FEW,
     "attend heads=2 kv_heads=1 cache={F32,F16,Q8_0} rope=64" SPOILED "steps=1/70/1",
     "moe silu type=Q8_0 experts=40 used=4 {,groups=8 groups_used=3 group_top=2}" SPOILED FEW,
     "{conv,delta,scan}" SPOILED FEW,

@@ -46,7 +46,7 @@ static void normalise(const norm_spec *norm, const float *in, float *out, int co
             store_some(out + at, load_some(in + at, count - at) - mean, count - at);
         in = out;
     }
-    const float scale = 1 / sqrtf(dot(in, in, count) / (float)count + norm->epsilon);
+    const float scale = norm_multiplier(dot(in, in, count) / (float)count + norm->epsilon);
     const float *gain = norm->gain ? (const float *)norm->gain->data : NULL;
     const float *bias = norm->bias ? (const float *)norm->bias->data : NULL;
     for (int at = 0; at < count; at += LANES) {
