@@ -39,6 +39,7 @@ layout(constant_id = 6) const uint THREADS = 256u;
 #define EXP2 exp2
 #define LOG2 log2
 #define SQRT sqrt
+#define INVERSE_SQRT inversesqrt
 #define ABS abs
 #define FMA fma
 

@@ -50,11 +50,12 @@ void hold(uint place, vec4 x[4]) {
         total += IS_FINE ? steps + rest / FINE_STEPS : steps;
         exact += x[i];
     }
-    /* max and the conversions drop a NaN, which must reach the result. */
-    if (isnan(dot(exact, vec4(1.0)))) top = FLOAT_FROM_BITS(0x7fc00000u);
+    /* max and the conversions drop a NaN, which must reach the result. Only bits can carry it,
+     * since a driver may assume that no float is one. */
+    uint fault = is_finite(dot(exact, vec4(1.0))) ? 0u : 0x7fc00000u;
     float sum = dot(total, vec4(scale));
     if (IS_PAIRED) sum += subgroupShuffleXor(sum, 1u);
-    if (isnan(top) || isnan(subgroupShuffleXor(top, 1u))) scale = FLOAT_FROM_BITS(0x7fc00000u);
+    scale = FLOAT_FROM_BITS(FLOAT_TO_BITS(scale) | fault | subgroupShuffleXor(fault, 1u));
     held[place * PLANES] = coarse;
     if (IS_FINE) held[place * PLANES + 1u] = fine;
     held_factors[place] = vec2(IS_FINE ? scale / FINE_STEPS : scale, sum);
