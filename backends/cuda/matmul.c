@@ -20,16 +20,19 @@ static product_input input_of(const gpu_lowering *lowering, const matmul_op *pro
     return input;
 }
 
-bool matmul_is_narrow(const gpu_lowering *lowering, const matmul_op *product) {
-    const uint rows = gpu_max_rows(lowering, product->input);
-    const product_input input = input_of(lowering, product);
+static bool is_worth_rereading(const matmul_op *product, uint rows) {
     size_t bytes = 0;
     for (int i = 0; i < product->part_count; i++) bytes += weight_bytes(product->parts[i].matrix);
-    const size_t most = rows <= 1 ? bytes : rows == 2 ? MOST_BYTES_READ_TWICE : MOST_BYTES_REREAD;
-    const bool rereads = rows <= FEW_TOKENS ? bytes <= most
-                                            : product->fine_input && rows <= MOST_ROUTER_TOKENS &&
-                                                  rows * bytes <= MOST_ROUTER_READS;
-    return rereads && narrow_suits(lowering, &input, 1) &&
+    if (rows <= 1) return true;
+    if (rows == 2) return bytes <= MOST_BYTES_READ_TWICE;
+    if (rows <= FEW_TOKENS) return bytes <= MOST_BYTES_REREAD;
+    return product->fine_input && rows <= MOST_ROUTER_TOKENS && rows * bytes <= MOST_ROUTER_READS;
+}
+
+bool matmul_is_narrow(const gpu_lowering *lowering, const matmul_op *product) {
+    const product_input input = input_of(lowering, product);
+    return is_worth_rereading(product, gpu_max_rows(lowering, product->input)) &&
+           narrow_suits(lowering, &input, 1) &&
            (!product->gated || product->parts[0].matrix->type == product->parts[1].matrix->type);
 }
 

@@ -61,8 +61,8 @@ FUNCTION void multiply_bytes(int (&sums)[4], const uint (&codes)[SLAB_QUADS], ui
 
 /* Adds to both rows' sums. `inputs` are the products of codes that are all 1. */
 template <class Tile>
-FUNCTION void add_scaled(float (&sums)[2], const Tile &tile, uint slab, const int (&products)[4],
-                         const int (&inputs)[4]) {
+FUNCTION void add_products(float (&sums)[2], const Tile &tile, uint slab, const int (&products)[4],
+                           const int (&inputs)[4]) {
     const int input_sum = 256 * inputs[0] + inputs[1];
     EACH (row, 2) {
         const auto own = [&](half2 pair) { return row ? __high2float(pair) : __low2float(pair); };
@@ -99,7 +99,7 @@ FUNCTION float2 multiply_byte_run(tile_ring<true> &ring, const byte_block *input
             multiply_bytes(inputs, ones, x[place % 2]);
             multiply_bytes(products, codes, x[place % 2]);
             if (turn + 1 == SHARERS)
-                add_scaled(sums, tile, slab - turn + own_turn, products, inputs);
+                add_products(sums, tile, slab - turn + own_turn, products, inputs);
         });
         EACH (row, 2) totals[row] += sums[row] * input->step;
     }

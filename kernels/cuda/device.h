@@ -74,6 +74,7 @@ FUNCTION float power_of_two(float x) {
     return x;
 }
 
+/* Unlike RECIPROCAL, it spends nothing on subnormal numbers. */
 FUNCTION float reciprocal(float x) {
     asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;

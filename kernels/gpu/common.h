@@ -101,12 +101,13 @@ FUNCTION float signed_byte(uint word, uint i) {
 }
 
 #define LOWEST_FLOAT (-3.0e38f)
+#define NAN_BITS 0x7fc00000u
 
 FUNCTION bool is_finite(float x) { return (FLOAT_TO_BITS(x) & 0x7f800000u) != 0x7f800000u; }
 
 /* What a norm multiplies by. Squares that overflowed give NaN, since zeros would hide the fault. */
 FUNCTION float norm_factor(float squares) {
-    return is_finite(squares) ? INVERSE_SQRT(squares) : FLOAT_FROM_BITS(0x7fc00000u);
+    return is_finite(squares) ? INVERSE_SQRT(squares) : FLOAT_FROM_BITS(NAN_BITS);
 }
 
 /* Keys order as their floats do, with the two zeros equal. NaNs have a place too, and none is 0. */

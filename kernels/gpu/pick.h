@@ -24,7 +24,7 @@ FUNCTION void pick_slices(pick_arguments a) {
     }
     float top = value_of_key(team_max_uint(key, GROUP_THREADS));
     EACH (i, SLICE_HELD) {
-        float share = is_finite(x[i]) ? exponential(x[i] - top) : FLOAT_FROM_BITS(0x7fc00000u);
+        float share = is_finite(x[i]) ? exponential(x[i] - top) : FLOAT_FROM_BITS(NAN_BITS);
         if (first + i < a.width) total += share;
     }
     total = team_sum(total, GROUP_THREADS);

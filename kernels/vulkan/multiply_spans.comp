@@ -52,7 +52,7 @@ void hold(uint place, vec4 x[4]) {
     }
     /* max and the conversions drop a NaN, which must reach the result. Only bits can carry it,
      * since a driver may assume that no float is one. */
-    uint fault = is_finite(dot(exact, vec4(1.0))) ? 0u : 0x7fc00000u;
+    uint fault = is_finite(dot(exact, vec4(1.0))) ? 0u : NAN_BITS;
     float sum = dot(total, vec4(scale));
     if (IS_PAIRED) sum += subgroupShuffleXor(sum, 1u);
     scale = FLOAT_FROM_BITS(FLOAT_TO_BITS(scale) | fault | subgroupShuffleXor(fault, 1u));
