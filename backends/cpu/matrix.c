@@ -38,12 +38,6 @@ static size_t all_panels(const cpu_matrix *matrix) {
     return (size_t)matrix->panels * matrix->source.count;
 }
 
-static panel_place packed_panel(const cpu_kernels *kernels, const cpu_matrix *matrix,
-                                size_t index) {
-    return place_panel(kernels, &matrix->format, matrix->source.columns, matrix->packed,
-                       all_panels(matrix), index);
-}
-
 static const uint8_t *end_of(const weight *source) {
     return source->data + (source->count - 1) * source->stride + source->rows * source->row_bytes;
 }
@@ -83,8 +77,7 @@ static void pack_batch(void *context, size_t batch, int thread) {
         const pack_source source =
             panel_source(job->kernels, &matrix->source, (int)(index / matrix->panels),
                          (int)(index % matrix->panels));
-        pack_panel(job->kernels, &matrix->format, &source,
-                   packed_panel(job->kernels, matrix, index));
+        pack_panel(job->kernels, &matrix->format, &source, place_panel(&matrix->packed, index));
         if (!start) start = source.data;
         end = source.data + source.rows * source.row_bytes;
     }
@@ -122,7 +115,9 @@ static bool take_memory(cpu_device *cpu, cpu_matrix *matrix, ingot_error *error)
         cpu->slab = slab;
     }
     matrix->slab = cpu->slab;
-    matrix->packed = (uint8_t *)cpu->slab->buffer->host + cpu->slab->used;
+    matrix->packed =
+        place_series(cpu->kernels, &matrix->format, matrix->source.columns,
+                     (uint8_t *)cpu->slab->buffer->host + cpu->slab->used, all_panels(matrix));
     cpu->slab->used += bytes;
     cpu->slab->matrices++;
     cpu->packed_bytes += bytes;
@@ -179,12 +174,11 @@ void matrix_free(cpu_device *cpu, cpu_matrix *matrix) {
     free(matrix);
 }
 
-panel_place matrix_panel(const cpu_kernels *kernels, const cpu_matrix *matrix, int stack, int panel,
-                         uint8_t *spare) {
-    if (matrix->state == MATRIX_PACKED)
-        return packed_panel(kernels, matrix, (size_t)stack * matrix->panels + panel);
+panel_place matrix_pack_panel(const cpu_kernels *kernels, const cpu_matrix *matrix, int stack,
+                              int panel, uint8_t *spare) {
     const pack_source source = panel_source(kernels, &matrix->source, stack, panel);
-    const panel_place place = place_panel(kernels, &matrix->format, source.columns, spare, 1, 0);
+    const panel_place place =
+        place_series(kernels, &matrix->format, source.columns, spare, 1).first;
     pack_panel(kernels, &matrix->format, &source, place);
     return place;
 }

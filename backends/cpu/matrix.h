@@ -3,6 +3,7 @@
 #define INGOT_CPU_MATRIX_H
 
 #include "cpu/cpu.h"
+#include "cpu/place.h"
 
 typedef enum {
     MATRIX_PACKED,
@@ -17,7 +18,7 @@ struct cpu_matrix {
     size_t panel_bytes;
     matrix_state state;
     matrix_slab *slab;
-    uint8_t *packed;
+    panel_series packed;
     cpu_matrix *earlier; /* in the device's list */
 };
 
@@ -30,8 +31,15 @@ void matrix_map_vector(const cpu_device *cpu, const weight *vector);
 /* Packs a deferred matrix. */
 void matrix_settle(cpu_device *cpu, cpu_matrix *matrix);
 
+panel_place matrix_pack_panel(const cpu_kernels *kernels, const cpu_matrix *matrix, int stack,
+                              int panel, uint8_t *spare);
+
 /* A panel of stacked matrix `stack`: in place, or else packed now into `spare`. */
-panel_place matrix_panel(const cpu_kernels *kernels, const cpu_matrix *matrix, int stack, int panel,
-                         uint8_t *spare);
+static inline panel_place matrix_panel(const cpu_kernels *kernels, const cpu_matrix *matrix,
+                                       int stack, int panel, uint8_t *spare) {
+    if (matrix->state != MATRIX_PACKED)
+        return matrix_pack_panel(kernels, matrix, stack, panel, spare);
+    return place_panel(&matrix->packed, (size_t)stack * matrix->panels + panel);
+}
 
 #endif

@@ -35,8 +35,8 @@ bool cpu_next_items(cpu_worker *worker, int count, int most, int *item, int *las
         const int end = (int)DIVIDE_UP((int64_t)count * (owner + 1), worker->threads);
         if (end - first <= (worker->victim > 0)) continue;
         atomic_int *taken = &worker->device->counters[owner].taken[worker->stage % 2];
-        const int left =
-            most > 1 ? end - first - atomic_load_explicit(taken, memory_order_relaxed) : 1;
+        const int left = end - first - atomic_load_explicit(taken, memory_order_relaxed);
+        if (left <= 0) continue;
         const int size = MAX_OF(1, MIN_OF(most, left / 2));
         *item = first + atomic_fetch_add_explicit(taken, size, memory_order_relaxed);
         *last = MIN_OF(end, *item + size) - 1;

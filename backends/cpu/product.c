@@ -109,62 +109,70 @@ product_scratch product_take_scratch(cpu_worker *worker, const op *node) {
     return scratch;
 }
 
-static scaled_sums sums_of(const product *job, const product_factor *factor, int column,
-                           const float *sums) {
+static scaled_sums sums_of(const product *job, const product_factor *factor, const float *sums) {
     const product_input *input = factor->input;
     const bool is_float = factor->matrix->format.coding == CODE_FLOAT;
     return (scaled_sums){
         .sums = sums,
         .row_scales = is_float ? NULL : input->scales + job->first_row * input->planes,
         .planes = input->planes,
-        .scale = factor->scale,
-        .bias = factor->bias ? factor->bias + column : NULL};
+        .scale = factor->scale};
 }
 
-static void multiply(const cpu_kernels *kernels, const product *job, const product_factor *factor,
-                     int panel, uint8_t *spare, float *sums, const product_finish *finish) {
+/* All that a factor's panels have in common. */
+static panel_product product_of(const product *job, const product_factor *factor) {
     const cpu_matrix *matrix = factor->matrix;
     const product_input *input = factor->input;
     const size_t first = (size_t)job->first_row * input->planes;
-    kernels->multiply(
-        &(panel_product){.format = &matrix->format,
-                         .panel = matrix_panel(kernels, matrix, job->stack, panel, spare),
-                         .columns = matrix->source.columns,
-                         .input = input->data + first * input_chunk_bytes(matrix->format.group),
-                         .input_stride = input->stride,
-                         .rows = job->rows * input->planes,
-                         .sums = sums,
-                         .finish = finish,
-                         .wide = input->wide ? input->wide + first : NULL,
-                         .wide_stride = input->wide_stride});
+    return (panel_product){.format = &matrix->format,
+                           .columns = matrix->source.columns,
+                           .input = input->data + first * input_chunk_bytes(matrix->format.group),
+                           .input_stride = input->stride,
+                           .rows = job->rows * input->planes,
+                           .wide = input->wide ? input->wide + first : NULL,
+                           .wide_stride = input->wide_stride};
+}
+
+static const float *from_column(const float *optional, int column) {
+    return optional ? optional + column : NULL;
 }
 
 /* All of the first factor's panels come before the second's, since each change of stream stalls the
- * processor's prefetching. */
+ * processor's prefetching. So does any work between two panels, which is kept short. */
 int product_panels(const cpu_kernels *kernels, const product_scratch *scratch, const product *job,
                    int first, int count) {
     const bool is_gated = job->second.matrix;
-    const product_factor *last = is_gated ? &job->second : &job->first;
-    const size_t kept =
-        is_gated ? (size_t)job->rows * job->first.input->planes * kernels->panel_rows : 0;
-    count = MIN_OF(count, MIN_OF(product_most_panels(job->rows), last->matrix->panels - first));
-    for (int i = 0; is_gated && i < count; i++)
-        multiply(kernels, job, &job->first, first + i, scratch->spare, scratch->sums[0] + i * kept,
-                 NULL);
+    const cpu_matrix *last = is_gated ? job->second.matrix : job->first.matrix;
+    panel_product work = product_of(job, &job->first);
+    const size_t kept = is_gated ? (size_t)work.rows * kernels->panel_rows : 0;
+    count = MIN_OF(count, MIN_OF(product_most_panels(job->rows), last->panels - first));
+    product_finish finish = {.first = sums_of(job, &job->first, NULL),
+                             .act = job->act,
+                             .softcap = job->softcap,
+                             .residual_stride = job->residual_stride,
+                             .out_stride = job->out_stride};
+    if (is_gated) {
+        for (int i = 0; i < count; i++) {
+            work.panel =
+                matrix_panel(kernels, job->first.matrix, job->stack, first + i, scratch->spare);
+            work.sums = scratch->sums[0] + i * kept;
+            kernels->multiply(&work);
+        }
+        work = product_of(job, &job->second);
+        finish.second = sums_of(job, &job->second, scratch->sums[1]);
+    }
+    work.sums = scratch->sums[is_gated];
+    work.finish = &finish;
     for (int i = 0; i < count; i++) {
         const int column = (first + i) * kernels->panel_rows;
-        const product_finish finish = {
-            .first = sums_of(job, &job->first, column, scratch->sums[0] + i * kept),
-            .second =
-                is_gated ? sums_of(job, &job->second, column, scratch->sums[1]) : (scaled_sums){0},
-            .act = job->act,
-            .softcap = job->softcap,
-            .residual = job->residual ? job->residual + column : NULL,
-            .out = job->out + column,
-            .residual_stride = job->residual_stride,
-            .out_stride = job->out_stride,
-            .width = MIN_OF(kernels->panel_rows, last->matrix->source.rows - column)};
-        multiply(kernels, job, last, first + i, scratch->spare, scratch->sums[is_gated], &finish);
+        finish.first.sums = scratch->sums[0] + i * kept;
+        finish.first.bias = from_column(job->first.bias, column);
+        finish.second.bias = from_column(job->second.bias, column);
+        finish.residual = from_column(job->residual, column);
+        finish.out = job->out + column;
+        finish.width = MIN_OF(kernels->panel_rows, last->source.rows - column);
+        work.panel = matrix_panel(kernels, last, job->stack, first + i, scratch->spare);
+        kernels->multiply(&work);
     }
     return count;
 }

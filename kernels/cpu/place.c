@@ -33,12 +33,12 @@ size_t place_bytes(const cpu_kernels *kernels, const panel_format *format, int c
     return panel.streams * stream_bytes(panel, count) + panel.head * count;
 }
 
-panel_place place_panel(const cpu_kernels *kernels, const panel_format *format, int columns,
-                        uint8_t *memory, size_t count, size_t index) {
+panel_series place_series(const cpu_kernels *kernels, const panel_format *format, int columns,
+                          uint8_t *memory, size_t count) {
     const extent panel = panel_extent(kernels, format, columns);
     const size_t stream = stream_bytes(panel, count);
-    return (panel_place){memory + panel.streams * stream + index * panel.head,
-                         memory + index * panel.codes, stream};
+    return (panel_series){
+        {memory + panel.streams * stream, memory, stream}, panel.head, panel.codes};
 }
 
 static void copy(bool is_writing, uint8_t *place, uint8_t *room, size_t size) {

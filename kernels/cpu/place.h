@@ -8,9 +8,20 @@
 size_t place_bytes(const cpu_kernels *kernels, const panel_format *format, int columns,
                    size_t count);
 
-/* Panel `index` of the `count` that share `memory`. */
-panel_place place_panel(const cpu_kernels *kernels, const panel_format *format, int columns,
-                        uint8_t *memory, size_t count, size_t index);
+/* Panels that share memory, and the bytes from one to the next. */
+typedef struct {
+    panel_place first;
+    size_t head_step, code_step;
+} panel_series;
+
+panel_series place_series(const cpu_kernels *kernels, const panel_format *format, int columns,
+                          uint8_t *memory, size_t count);
+
+static inline panel_place place_panel(const panel_series *series, size_t index) {
+    return (panel_place){series->first.head + index * series->head_step,
+                         series->first.codes + index * series->code_step,
+                         series->first.stream_bytes};
+}
 
 /* Holds any chunk in one piece. */
 typedef struct {

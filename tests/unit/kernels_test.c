@@ -74,7 +74,9 @@ static void draw_block(pattern kind, uint8_t *block, float *weights) {
 static void pack_weights(void) {
     const pack_source source = {job.type, job.file, ingot_type_bytes(job.type, job.columns),
                                 job.panel_rows, job.columns};
-    job.panel = place_panel(kernels, &job.format, job.columns, job.memory, STORED_PANELS, 1);
+    const panel_series stored =
+        place_series(kernels, &job.format, job.columns, job.memory, STORED_PANELS);
+    job.panel = place_panel(&stored, 1);
     pack_panel(kernels, &job.format, &source, job.panel);
 }
 

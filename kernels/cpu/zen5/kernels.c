@@ -1,6 +1,6 @@
 /* Zen 5's own prefetching falls behind a product. Weights are fetched from far ahead, and marked as
  * read only once. It reads fastest when they come evenly, and in the order of their addresses. */
-#define STREAM_AHEAD 8192
+#define STREAM_AHEAD 6144
 #define STREAM_LOCALITY 0
 #define SPREADS_FETCHES true
 #include "cpu/zen4/vector.h"
