@@ -34,7 +34,7 @@ bool cpu_next_items(cpu_worker *worker, int count, int most, int *item, int *las
         const int first = (int)DIVIDE_UP((int64_t)count * owner, worker->threads);
         const int end = (int)DIVIDE_UP((int64_t)count * (owner + 1), worker->threads);
         if (end - first <= (worker->victim > 0)) continue;
-        atomic_int *taken = &worker->device->counters[owner].taken[worker->stage % 2];
+        atomic_int *taken = &worker->device->counters[owner].stages[worker->stage % 2].taken;
         const int left = end - first - atomic_load_explicit(taken, memory_order_relaxed);
         if (left <= 0) continue;
         const int size = MAX_OF(1, MIN_OF(most, left / 2));
@@ -48,7 +48,7 @@ bool cpu_next_items(cpu_worker *worker, int count, int most, int *item, int *las
 void cpu_end_stage(cpu_worker *worker) {
     worker->stage++;
     worker->victim = 0;
-    atomic_int *next = &worker->device->counters[worker->thread].taken[worker->stage % 2];
+    atomic_int *next = &worker->device->counters[worker->thread].stages[worker->stage % 2].taken;
     atomic_store_explicit(next, 0, memory_order_relaxed);
     threads_barrier(worker->device->pool);
 }
@@ -180,7 +180,7 @@ bool cpu_run(device *self, void *opaque, ingot_error *error) {
         settle_matrices(plan);
     cpu->has_run = true;
     for (int thread = 0; thread < threads_count(cpu->pool); thread++)
-        atomic_store_explicit(&cpu->counters[thread].taken[0], 0, memory_order_relaxed);
+        atomic_store_explicit(&cpu->counters[thread].stages[0].taken, 0, memory_order_relaxed);
     threads_run(cpu->pool, run_thread, plan);
     return true;
 }
