@@ -4,7 +4,7 @@
 #define BLOCK_TILE_ROWS 6
 #define FLOAT_TILE_ROWS 6
 #define MOST_STREAMS 5
-#define STREAM_AHEAD 512
+#define STREAM_AHEAD 2048
 
 #include "cpu/common/types.h"
 #include "cpu/common/x86.h"
