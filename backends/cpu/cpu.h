@@ -14,8 +14,8 @@
 enum { ANGLE_TABLES = 2 };
 enum { ITEMS_PER_THREAD = 4 }; /* that a stage aims for, so that threads finish together */
 
-/* How many of one thread's items have been taken, in even and in odd stages. Apart, the next stage's
- * count stays in its owner's cache while others look at the present one. */
+/* How many of one thread's items have been taken, in even and in odd stages. Apart, the next
+ * stage's count stays in its owner's cache while others look at the present one. */
 typedef struct {
     struct {
         alignas(128) atomic_int taken;

@@ -31,6 +31,7 @@ void matrix_map_vector(const cpu_device *cpu, const weight *vector);
 /* Packs a deferred matrix. */
 void matrix_settle(cpu_device *cpu, cpu_matrix *matrix);
 
+/* Packs one panel from the file into `spare`, which has room for `panel_bytes`. */
 panel_place matrix_pack_panel(const cpu_kernels *kernels, const cpu_matrix *matrix, int stack,
                               int panel, uint8_t *spare);
 
