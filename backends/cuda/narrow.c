@@ -102,7 +102,7 @@ static bool should_spread(const gpu_lowering *lowering, const narrow_arguments *
     for (size_t i = lowering->dispatch_count; i--;) {
         const gpu_dispatch *earlier = &lowering->dispatches[i];
         size_t groups = 1;
-        for (int axis = 0; axis < 3; axis++) groups *= MAX_OF(earlier->groups[axis], 1);
+        for (int axis = 0; axis < 3; axis++) groups *= gpu_groups_along(earlier, axis);
         if (!a->input.norm || takes_most_processors(lowering, groups))
             return earlier->shared_bytes != cuda->shared_spread;
     }

@@ -47,6 +47,10 @@ typedef struct {
     uint64_t arguments[GPU_MAX_ARGUMENT_BYTES / sizeof(uint64_t)];
 } gpu_dispatch;
 
+static inline unsigned gpu_groups_along(const gpu_dispatch *dispatch, int axis) {
+    return dispatch->groups[axis] ? dispatch->groups[axis] : 1;
+}
+
 enum { GPU_NO_TYPE = -1 };
 
 typedef struct gpu_device gpu_device;

@@ -135,7 +135,7 @@ bool stream_launch(stream_device *self, const gpu_dispatch *dispatch, ingot_erro
     void *function = NULL;
     int code = stream_find_kernel(self, name, &function);
     gpu_dispatch whole = *dispatch;
-    for (int i = 0; i < 3; i++) whole.groups[i] = MAX_OF(whole.groups[i], 1);
+    for (int i = 0; i < 3; i++) whole.groups[i] = gpu_groups_along(dispatch, i);
     if (!code) code = self->api->launch(self, function, &whole);
     return stream_check(self, code, name, error);
 }

@@ -143,7 +143,7 @@ static bool record_dispatch(recorder *self, const gpu_dispatch *dispatch, VkPipe
                             bool starts_op) {
     const vulkan_api *vk = self->device->vk;
     unsigned grid[3], box[3];
-    for (int axis = 0; axis < 3; axis++) grid[axis] = MAX_OF(dispatch->groups[axis], 1);
+    for (int axis = 0; axis < 3; axis++) grid[axis] = gpu_groups_along(dispatch, axis);
     const bool is_cut = size_boxes(self, dispatch, grid, box);
     const double cost = starts_op || is_cut ? operations_of(dispatch) : 0;
     const bool is_full = self->device->is_serial || self->spent + cost > self->budget;

@@ -115,9 +115,9 @@ operand case_input(op_case *test, int width, float deviation) {
     const int offset = case_number(test, "offset", 0), whole = width + 2 * offset;
     float *floats = random_floats(test, (size_t)whole * CASE_VOCABULARY, 0, deviation);
     const char *first = case_text(test, "first", NULL);
-    for (size_t i = 0; first && floats && i < CASE_VOCABULARY; i++)
-        floats[i * whole + offset] = strtof(first, NULL);
     test->first = first ? strtof(first, NULL) : 0;
+    for (size_t i = 0; first && floats && i < CASE_VOCABULARY; i++)
+        floats[i * whole + offset] = test->first;
     const weight *table =
         graph_weight(test->g, (weight){"input", WEIGHT_TABLE, INGOT_F32, whole, CASE_VOCABULARY, 1,
                                        .data = (const uint8_t *)floats});
