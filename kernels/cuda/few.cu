@@ -92,6 +92,7 @@ struct few_product {
         constexpr uint RUN_SLABS = FEW_GROUP_ROWS / SLAB_COLUMNS;
 #pragma unroll 1
         for (uint block = first_block; block < first_block + blocks; block++) {
+            order_before_engines();
             inputs.release_previous();
             const uint panels = inputs.acquire(0);
             float parts[4] = {};

@@ -88,7 +88,9 @@ struct tile_ring {
         return shared_memory + memory_at + slot * slot_bytes(bytes);
     }
 
+    /* A load from the slot may still be waiting its turn, and the copy engine can overtake it. */
     METHOD void release(uint bytes) {
+        if (cursor.runs) order_before_engines();
         __syncwarp();
         request(slot, bytes);
         if (++slot == slots) slot = 0, phase ^= 1;
