@@ -62,6 +62,7 @@ typedef struct {
     device_buffer *step_copy;    /* GPUs only: holds the step's words by the time of each run */
     int max_tokens, max_outputs; /* the bucket. With max_outputs 0, skip ops on output rows */
     int max_spans, context;
+    bool has_lone_tokens; /* GPUs only: every span is one token, as in generation */
 } program;
 
 /* Calls on one device take effect in the order made. */

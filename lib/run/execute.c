@@ -48,10 +48,11 @@ static int bucket_of(int rows) {
 }
 
 static void *plan_for(ingot_session *session, segment *run, int token_count, int output_count,
-                      ingot_error *error) {
+                      int span_count, ingot_error *error) {
     const workspace *space = &session->workspaces[session->ops[run->first].device];
     const int tokens = bucket_of(token_count), outputs = bucket_of(output_count);
-    void **plan = &run->plans[tokens * BUCKET_COUNT + outputs];
+    const bool has_lone_tokens = space->device->info.is_gpu && span_count == token_count;
+    void **plan = &run->plans[(tokens * BUCKET_COUNT + outputs) * 2 + has_lone_tokens];
     if (*plan) return *plan;
     const ingot_capacity *capacity = &session->options.capacity;
     program work = {.ops = session->ops + run->first,
@@ -64,7 +65,8 @@ static void *plan_for(ingot_session *session, segment *run, int token_count, int
                     .step_copy = space->step_copy,
                     .max_tokens = MIN_OF((1 << tokens) / 2, capacity->batch),
                     .max_outputs = MIN_OF((1 << outputs) / 2, capacity->outputs),
-                    .context = capacity->context};
+                    .context = capacity->context,
+                    .has_lone_tokens = has_lone_tokens};
     work.max_spans = MIN_OF(work.max_tokens, capacity->sequences);
     return *plan = space->device->backend->prepare(space->device, &work, error);
 }
@@ -82,14 +84,15 @@ static bool run_segment(ingot_session *session, segment *run, ingot_error *error
     if (!fetch_inputs(session, run, space, error)) return false;
     if (!has_work(session, run)) return true;
     const step_header *step = session->step;
-    void *plan = plan_for(session, run, step->token_count, step->output_count, error);
+    void *plan =
+        plan_for(session, run, step->token_count, step->output_count, step->span_count, error);
     if (!plan) return false;
     if (run->escapes) {
         if (!driver->run(space->device, plan, error)) return false;
         /* Generation follows a prompt, and its step can be recorded while a GPU works on that. Any
          * failure is left for that step to meet. */
         if (space->device->info.is_gpu && step->output_count == 1)
-            plan_for(session, run, 1, 1, &(ingot_error){0});
+            plan_for(session, run, 1, 1, 1, &(ingot_error){0});
         return true;
     }
 

@@ -85,7 +85,7 @@ bool session_cut_segments(ingot_session *session, ingot_error *error) {
     free(maker);
     for (segment *run = session->segments; ok && run < session->segments + session->segment_count;
          run++) {
-        run->plans = memory_new(BUCKET_COUNT * BUCKET_COUNT, sizeof(void *), error);
+        run->plans = memory_new(PLAN_COUNT, sizeof(void *), error);
         ok = run->plans && (one_at_a_time || find_escapes(session, run, error));
     }
     return ok;
@@ -95,7 +95,7 @@ void session_free_segments(ingot_session *session) {
     for (int i = 0; i < session->segment_count; i++) {
         segment *run = &session->segments[i];
         device *owner = session_device(session, session->ops[run->first].device);
-        for (int bucket = 0; run->plans && bucket < BUCKET_COUNT * BUCKET_COUNT; bucket++) {
+        for (int bucket = 0; run->plans && bucket < PLAN_COUNT; bucket++) {
             if (run->plans[bucket]) owner->backend->free_plan(owner, run->plans[bucket]);
         }
         free(run->plans);

@@ -7,8 +7,9 @@
 #include "run/model.h"
 #include "run/pages.h"
 
-/* Row counts round up to a power of two; bucket 0 is no rows. */
-enum { BUCKET_COUNT = 18 };
+/* Row counts round up to a power of two; bucket 0 is no rows. A plan suits a bucket of tokens and
+ * one of outputs, with lone tokens or without. */
+enum { BUCKET_COUNT = 18, PLAN_COUNT = 2 * BUCKET_COUNT * BUCKET_COUNT };
 
 /* What a session keeps on one device. */
 typedef struct {
@@ -29,7 +30,7 @@ typedef struct {
     transfer *transfers;
     size_t transfer_count, transfer_capacity;
     bool *escapes;
-    void **plans; /* BUCKET_COUNT × BUCKET_COUNT, by tokens and outputs; made on first use */
+    void **plans; /* PLAN_COUNT, each made on first use */
 } segment;
 
 struct ingot_session {
