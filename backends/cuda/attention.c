@@ -52,7 +52,7 @@ bool cuda_takes_attend(const gpu_lowering *lowering, const attend_op *attend) {
 }
 
 static uint fresh_bytes(const gpu_lowering *lowering, const kernel_shape *shape) {
-    return (FEW_ROWS + 2 * lowering->work->max_tokens) * FRESH_ROW_BYTES(shape->key_slabs);
+    return (FEW_ROWS + 2 * gpu_max_span_tokens(lowering->work)) * FRESH_ROW_BYTES(shape->key_slabs);
 }
 
 /* Wide heads make their own rows only while that leaves room for a second group. */
@@ -63,7 +63,8 @@ static bool can_rotate(const gpu_lowering *lowering, const kernel_shape *shape) 
 }
 
 bool cuda_attends_with(const gpu_lowering *lowering, const op *maker) {
-    if (lowering->work->max_tokens > SMALL_STEP || !gpu_attention_can_store(lowering, maker))
+    if (gpu_max_span_tokens(lowering->work) > SMALL_STEP ||
+        !gpu_attention_can_store(lowering, maker))
         return false;
     const kernel_shape *shape = shape_for(lowering, &maker[1].attend);
     const rope_store_arguments a = describe_rope_store(lowering, maker);
@@ -211,7 +212,8 @@ bool cuda_lower_attend(gpu_lowering *lowering) {
         emit_teamed(lowering, shape, a);
         return true;
     }
-    const bool is_small = lowering->work->max_tokens <= SMALL_STEP;
+    const bool is_small = gpu_max_span_tokens(lowering->work) <= SMALL_STEP;
+    if (gpu_max_span_tokens(lowering->work) == 1) a.span_tiles = DIVIDE_UP(a.sharers, FEW_ROWS);
     if (is_small || lowering->work->max_spans == 1) {
         emit_spans(lowering, shape, a, is_small);
         return true;

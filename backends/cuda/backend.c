@@ -184,6 +184,11 @@ static bool lower(gpu_lowering *lowering) {
     }
 }
 
+static void revise(gpu_lowering *lowering) {
+    cuda_choose_narrow_kernel(lowering);
+    cuda_add_relays(lowering);
+}
+
 static void close_device(device *base) {
     cuda_device *self = (cuda_device *)base;
     if (self->context) stream_stop(&self->stream);
@@ -205,7 +210,7 @@ static void learn_kernels(cuda_device *self) {
 
 static device *open_device(int index, int threads, ingot_error *error) {
     static const gpu_driver driver = {STREAM_DRIVER_ENTRIES, .load_matrix = cuda_load_matrix,
-                                      .lower = lower};
+                                      .lower = lower, .revise = revise};
     (void)threads;
     if (index >= device_count()) {
         error_set(error, "there is no device cuda:%d", index);

@@ -37,6 +37,10 @@ bool cuda_lower_route(gpu_lowering *lowering);
 bool cuda_lower_delta(gpu_lowering *lowering);
 bool cuda_lower_attend(gpu_lowering *lowering);
 
+/* These two revise a whole plan. */
+void cuda_choose_narrow_kernel(gpu_lowering *lowering);
+void cuda_add_relays(gpu_lowering *lowering);
+
 /* Whether an op leaves its result staged, in the result's own buffer, for the one product that
  * reads it. Both ops ask this of the first. */
 bool cuda_hands_over_staged(const gpu_lowering *lowering, const op *maker);

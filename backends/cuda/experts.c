@@ -12,6 +12,10 @@ static product_input input_of(const gpu_lowering *lowering, const experts_op *ex
     return normed_input(lowering, experts->input, (norm_spec){0});
 }
 
+static product_input folded_input_of(const gpu_lowering *lowering, const experts_op *experts) {
+    return with_folded_norm(lowering, experts->input, input_of(lowering, experts));
+}
+
 static void lower_by_choice(gpu_lowering *lowering, uint rows) {
     const op *node = lowering->node;
     const experts_op *experts = &node->experts;
@@ -20,18 +24,17 @@ static void lower_by_choice(gpu_lowering *lowering, uint rows) {
                                ? gpu_operand(lowering, experts->hidden)
                                : gpu_take_scratch(lowering, sizeof(float) * rows * used * width);
     narrow_arguments a = {{matrix_of(&experts->gate), matrix_of(&experts->up)},
-                          input_of(lowering, experts),
+                          folded_input_of(lowering, experts),
                           {hidden, .stride = used * width, .act = experts->act, .is_gated = true},
                           gpu_row_count(lowering, node->out),
                           gpu_operand(lowering, experts->routing),
-                          gpu_stride(lowering, experts->routing),
-                          ONE_CHOICE,
+                          .routing_stride = gpu_stride(lowering, experts->routing),
+                          .mode = ONE_CHOICE,
                           .part_count = 2,
                           .blocks = blocks_of(experts->input.width),
                           .route.used = used};
     if (node > lowering->work->ops && cuda_folds_route(lowering, node - 1))
         a.route = describe_route(lowering, node - 1);
-    fold_norm_into(lowering, experts->input, &a.input);
     emit_narrow(lowering, a, used, rows);
 
     a.parts[0] = matrix_of(&experts->down);
@@ -87,14 +90,13 @@ static void lower_by_expert(gpu_lowering *lowering, uint rows) {
                         .blocks = blocks_of(experts->input.width)};
     a.input = take_staged(lowering, staged_rows, a.blocks);
     a.staged_result = take_staged(lowering, staged_rows, blocks_of((int)hidden_width));
-    stage_arguments stage = {input_of(lowering, experts),
+    stage_arguments stage = {folded_input_of(lowering, experts),
                              sort.row_count,
                              a.input,
                              sort.places,
                              staged_rows,
                              .copies = used,
                              .blocks = a.blocks};
-    fold_norm_into(lowering, experts->input, &stage.input);
     EMIT_GROUPS(lowering, stage_rows, STAGE_THREADS, stage, rows);
     emit_jobs(lowering, &a, tokens, sort.job_count);
 

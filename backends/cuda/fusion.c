@@ -78,14 +78,15 @@ bool cuda_folds_norm(const gpu_lowering *lowering, const op *maker) {
     return true;
 }
 
-void fold_norm_into(const gpu_lowering *lowering, operand value, product_input *input) {
+product_input with_folded_norm(const gpu_lowering *lowering, operand value, product_input input) {
     const ptrdiff_t earlier = MIN_OF(lowering->node - lowering->work->ops, MOST_OPS_APART);
     for (const op *maker = lowering->node - earlier; maker < lowering->node; maker++) {
         if (maker->kind == OP_NORM && maker->out.value == value.value &&
             cuda_folds_norm(lowering, maker)) {
-            *input = normed_input(lowering, maker->norm.input, maker->norm.norm);
+            return normed_input(lowering, maker->norm.input, maker->norm.norm);
         }
     }
+    return input;
 }
 
 bool cuda_folds_route(const gpu_lowering *lowering, const op *maker) {

@@ -1,9 +1,11 @@
 /* The compiled kernels, from the folder CUDA_IMAGES. */
 #include "cuda/driver.h"
 
+/* clang-format off */
 #define MODULES(X) \
-    X(narrow)      \
-    X(few) X(wide) X(sweep) X(staging) X(attention) X(teamed_attention) X(delta) X(pack) X(rows)
+    X(narrow) X(few) X(wide) X(sweep) X(join) X(staging) X(relay) \
+    X(attention) X(teamed_attention) X(delta) X(pack) X(rows)
+/* clang-format on */
 
 #define EMBED(name) STREAM_EMBED(ingot_cuda_##name, CUDA_IMAGES "/" #name ".fatbin");
 MODULES(EMBED)

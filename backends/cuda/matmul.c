@@ -20,6 +20,10 @@ static product_input input_of(const gpu_lowering *lowering, const matmul_op *pro
     return input;
 }
 
+static product_input folded_input_of(const gpu_lowering *lowering, const matmul_op *product) {
+    return with_folded_norm(lowering, product->input, input_of(lowering, product));
+}
+
 static bool is_worth_rereading(const matmul_op *product, uint rows) {
     size_t bytes = 0;
     for (int i = 0; i < product->part_count; i++) bytes += weight_bytes(product->parts[i].matrix);
@@ -58,15 +62,14 @@ static void stage_input(gpu_lowering *lowering, wide_arguments *wide, uint heads
         return;
     }
     wide->input = take_staged(lowering, wide->input_rows, wide->blocks);
-    stage_arguments a = {input_of(lowering, &node->matmul),
+    stage_arguments a = {folded_input_of(lowering, &node->matmul),
                          wide->row_count,
                          wide->input,
                          .staged_rows = wide->input_rows,
                          .head_rows = wide->head_rows,
                          .copies = 1,
                          .blocks = wide->blocks};
-    fold_norm_into(lowering, input, &a.input);
-    EMIT_GROUPS(lowering, stage_rows, STAGE_THREADS, a, gpu_max_rows(lowering, input), heads);
+    emit_staging(lowering, &a, gpu_max_rows(lowering, input), heads);
 }
 
 /* Both products take these before any other scratch memory, and so find them in the same place.
@@ -109,14 +112,13 @@ void cuda_lower_matmul(gpu_lowering *lowering) {
                                    product->gated,
                                    product->softcap};
     if (matmul_is_narrow(lowering, product)) {
-        narrow_arguments a = {.input = input_of(lowering, product),
+        narrow_arguments a = {.input = folded_input_of(lowering, product),
                               .output = output,
                               .row_count = row_count,
                               .mode = ONE_HEAD,
                               .part_count = product->part_count,
                               .blocks = blocks};
         describe_parts(product, a.parts);
-        fold_norm_into(lowering, product->input, &a.input);
         if (!narrow_applies_norm(&a.input)) {
             a.input = plain_input(gpu_normalise(lowering, product->input, product->norm),
                                   a.input.width, 0, a.input.width);

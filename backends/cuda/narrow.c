@@ -38,12 +38,17 @@ static uint choose_runs(narrow_arguments *a, uint usual) {
     return team * a->teams.value;
 }
 
-/* A small product leaves room for the next one, which can then fetch its weights early. */
-static uint groups_at_once(const gpu_lowering *lowering, const narrow_arguments *a, uint batches) {
+size_t narrow_weight_bytes(const narrow_arguments *a, uint batches) {
     size_t bytes = 0;
     for (const tiled_matrix *part = a->parts; part < a->parts + a->part_count; part++)
         bytes += (size_t)batches * DIVIDE_UP(part->rows, WARP_ROWS) * a->blocks * part->block_bytes;
-    const bool is_small = bytes <= SMALL_BYTES && (a->mode == ONE_CHOICE || batches == 1);
+    return bytes;
+}
+
+/* A small product leaves room for the next one, which can then fetch its weights early. */
+static uint groups_at_once(const gpu_lowering *lowering, const narrow_arguments *a, uint batches) {
+    const bool is_small =
+        narrow_weight_bytes(a, batches) <= SMALL_BYTES && (a->mode == ONE_CHOICE || batches == 1);
     return cuda_of(lowering)->is_hopper && is_small ? 1 : 2;
 }
 
@@ -129,11 +134,21 @@ static uint lay_out(narrow_arguments *a, uint warps, uint room) {
     return a->rings_at + warps * a->ring_bytes;
 }
 
-static const char *kernel_for(const narrow_arguments *a) {
+void cuda_choose_narrow_kernel(gpu_lowering *lowering) {
+    gpu_dispatch *const end = lowering->dispatches + lowering->dispatch_count;
     uint64_t formats = 0;
-    for (uint i = 0; i < a->part_count; i++) formats |= FORMAT_BIT(a->parts[i].format);
-#define IF_IT_HAS(name, own) !(formats & ~(own)) ? "narrow_" #name:
-    return NARROW_KERNELS(IF_IT_HAS) NULL;
+    bool has_experts = false;
+    for (gpu_dispatch *dispatch = lowering->dispatches; dispatch < end; dispatch++) {
+        const narrow_arguments *a = narrow_arguments_of(dispatch);
+        for (uint i = 0; a && i < a->part_count; i++) formats |= FORMAT_BIT(a->parts[i].format);
+        has_experts |= a && a->mode != ONE_HEAD;
+    }
+#define IF_IT_SUITS(name, own, takes_experts) \
+    !(formats & ~(own)) && (takes_experts) == has_experts ? "narrow_" #name:
+    const char *kernel = NARROW_KERNELS(IF_IT_SUITS) NULL;
+    for (gpu_dispatch *dispatch = lowering->dispatches; dispatch < end; dispatch++) {
+        if (narrow_arguments_of(dispatch)) dispatch->kernel = kernel;
+    }
 }
 
 void emit_narrow(gpu_lowering *lowering, narrow_arguments a, uint heads, uint tokens) {
@@ -142,7 +157,7 @@ void emit_narrow(gpu_lowering *lowering, narrow_arguments a, uint heads, uint to
     a.groups = number_groups(a.parts, a.part_count, a.output.is_gated, a.row_tiles);
     const uint warps = choose_warps(lowering, &a, a.groups * heads * tokens);
     gpu_dispatch dispatch = {
-        kernel_for(&a),
+        "narrow",
         GPU_NO_TYPE,
         {a.groups, heads, tokens},
         .threads = warps * WARP_THREADS,

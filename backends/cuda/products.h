@@ -24,8 +24,8 @@ static inline product_input normed_input(const gpu_lowering *lowering, operand c
     return input;
 }
 
-/* Where `value` is the result of a folded NORM, points `input` to that op's own. */
-void fold_norm_into(const gpu_lowering *lowering, operand value, product_input *input);
+/* Where `value` is the result of a folded NORM, gives that op's own input in place of `input`. */
+product_input with_folded_norm(const gpu_lowering *lowering, operand value, product_input input);
 
 static inline bool cuda_routes_in_warp(const gpu_lowering *lowering, const op *node) {
     return cuda_of(lowering)->is_hopper && node->kind == OP_ROUTE && is_plain_route(&node->route) &&
@@ -74,11 +74,21 @@ static inline uint lay_out_rings(wide_arguments *a, uint warps, uint room) {
     return a->rings_at + warps * a->ring_bytes;
 }
 
+static inline bool is_kernel(const gpu_dispatch *dispatch, const char *prefix) {
+    return !strncmp(dispatch->kernel, prefix, strlen(prefix));
+}
+
+static inline narrow_arguments *narrow_arguments_of(gpu_dispatch *dispatch) {
+    return is_kernel(dispatch, "narrow") ? (narrow_arguments *)dispatch->arguments : NULL;
+}
+
 /* Whether a group of the narrow kernel can take so many vectors. A gate and its factor must also
  * have one type. */
 bool narrow_suits(const gpu_lowering *lowering, const product_input *input, uint vectors);
 bool narrow_applies_norm(const product_input *input);
-/* Chooses the fields from `runs` on, and the slots. Each token reads the weights for itself. */
+size_t narrow_weight_bytes(const narrow_arguments *a, uint batches);
+/* Chooses the fields from `runs` on, and the slots, but leaves the kernel to
+ * cuda_choose_narrow_kernel. Each token reads the weights for itself. */
 void emit_narrow(gpu_lowering *lowering, narrow_arguments a, uint heads, uint tokens);
 
 /* The tokens that a group of the wide kernel should take, of so many. */
@@ -90,6 +100,11 @@ void emit_wide(gpu_lowering *lowering, wide_arguments *a, uint tokens, uint jobs
 void emit_sweeps(gpu_lowering *lowering, const wide_arguments *product, uint tokens, uint jobs);
 /* The same for up to FEW_TOKENS, on Hopper. */
 void emit_few(gpu_lowering *lowering, few_arguments *a, uint heads);
+
+/* Follows a product with splits, whose groups each have so many rows. */
+void emit_join(gpu_lowering *lowering, const wide_arguments *product, uint group_rows, uint heads);
+/* Emits stage_rows, with no places, or leaves its work to the join just before. */
+void emit_staging(gpu_lowering *lowering, const stage_arguments *a, uint rows, uint heads);
 
 static inline address take_staged(gpu_lowering *lowering, uint rows, uint blocks) {
     return gpu_take_scratch(lowering, (size_t)rows * blocks * BLOCK_SLABS * SLAB_ROW_BYTES);

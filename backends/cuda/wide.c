@@ -47,13 +47,13 @@ static uint lay_out(const cuda_device *cuda, wide_arguments *a, uint tokens, uin
     return MAX_OF(with_rings, sums);
 }
 
-/* With the most tokens, handing over more sums costs more than a second group gains. Splits wait
- * for each other, so even a small or busy device must have room for all of a tile's at once. */
+/* With the most tokens, or with short splits, storing more sums costs more than a second group on
+ * each multiprocessor gains. */
 static uint choose_splits(const gpu_lowering *lowering, const wide_arguments *a, uint tiles) {
     const uint processors = lowering->device->processors;
-    const uint places = processors * (a->tokens < wide_tokens(lowering, MOST_TOKENS) ? 2 : 1);
-    const uint most = MIN_OF(MOST_SPLITS, processors / 4);
-    return MAX_OF(MIN_OF(MIN_OF(places / tiles, a->blocks / 2), most), 1);
+    const uint alone = MIN_OF(processors / tiles, a->blocks / 2);
+    const uint paired = a->tokens < MOST_TOKENS ? MIN_OF(2 * processors / tiles, a->blocks / 4) : 0;
+    return a->jobs ? 1 : MAX_OF(MIN_OF(MAX_OF(alone, paired), MOST_SPLITS), 1);
 }
 
 void emit_wide(gpu_lowering *lowering, wide_arguments *a, uint tokens, uint jobs, uint heads) {
@@ -66,8 +66,10 @@ void emit_wide(gpu_lowering *lowering, wide_arguments *a, uint tokens, uint jobs
     const uint warps = choose_warps(lowering, a, tokens, jobs * heads);
     const uint groups = count_wide_groups(a, warps), tiles = groups * jobs * heads;
     a->splits = choose_splits(lowering, a, tiles);
-    a->partials = gpu_take_zeros(lowering, sizeof(float) * (a->splits > 1 ? tiles * a->splits : 0) *
-                                               tokens * warps * WARP_ROWS);
+    a->partial_width = groups * warps * WARP_ROWS;
+    if (a->splits > 1)
+        a->partials =
+            gpu_take_spare(lowering, sizeof(float) * a->input_rows * a->splits * a->partial_width);
     const bool has_many = tokens >= MOST_TOKENS / 2;
     const bool is_alone = warps > USUAL_WARPS || (has_many && tiles * a->splits <= processors);
     const uint shared =
@@ -78,4 +80,5 @@ void emit_wide(gpu_lowering *lowering, wide_arguments *a, uint tokens, uint jobs
                                    .threads = warps * WARP_THREADS,
                                    .shared_bytes = shared};
     gpu_emit(lowering, dispatch, a, sizeof *a);
+    if (a->splits > 1) emit_join(lowering, a, warps * WARP_ROWS, heads);
 }

@@ -57,7 +57,7 @@ typedef struct gpu_device gpu_device;
 typedef struct gpu_pool gpu_pool;
 
 /* Working memory that a device's plans share. */
-enum { GPU_SCRATCH, GPU_ZEROS, GPU_POOL_COUNT };
+enum { GPU_SCRATCH, GPU_SPARE, GPU_ZEROS, GPU_POOL_COUNT };
 
 /* A plan being made. Ops are lowered twice, and the first pass only measures their scratch. */
 typedef struct {
@@ -88,6 +88,9 @@ typedef struct {
     /* Optional: emits the driver's own kernels for lowering->node, or returns false to leave the
      * op to the portable ones. */
     bool (*lower)(gpu_lowering *lowering);
+    /* Optional: may change the dispatches, and add some, once all ops are lowered. Memory that it
+     * takes is its own for the whole plan. */
+    void (*revise)(gpu_lowering *lowering);
 } gpu_driver;
 
 struct gpu_device {
@@ -123,11 +126,17 @@ void gpu_emit(gpu_lowering *lowering, gpu_dispatch dispatch, const void *argumen
 gpu_address gpu_take_scratch(gpu_lowering *lowering, size_t bytes);
 /* The same, but it holds zeros when a dispatch starts, and must when that ends. */
 gpu_address gpu_take_zeros(gpu_lowering *lowering, size_t bytes);
+/* Scratch memory that lies apart from all of gpu_take_scratch's, the next op's too. */
+gpu_address gpu_take_spare(gpu_lowering *lowering, size_t bytes);
 
 /* The most rows that a value has in this plan's bucket. */
 static inline int gpu_max_rows(const gpu_lowering *lowering, operand columns) {
     const program *work = lowering->work;
     return work->values[columns.value].per_output ? work->max_outputs : work->max_tokens;
+}
+
+static inline uint32_t gpu_max_span_tokens(const program *work) {
+    return work->has_lone_tokens ? 1 : work->max_tokens;
 }
 
 /* The word of the step that holds its true number of rows. */

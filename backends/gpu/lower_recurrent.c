@@ -56,7 +56,7 @@ delta_arguments lower_delta_until_chunks(gpu_lowering *lowering) {
     a.team_rows = work->max_spans > 1 ? DELTA_ROWS : 1;
     EMIT(lowering, delta_tokens, a, a.max_spans, a.heads,
          DIVIDE_UP(DIVIDE_UP(a.value_width, a.team_rows) * a.team, GROUP_THREADS));
-    if ((uint)work->max_tokens < a.chunked_from) return a;
+    if (gpu_max_span_tokens(work) < a.chunked_from) return a;
     a.factors = gpu_take_scratch(lowering,
                                  sizeof(float) * DELTA_FACTOR_FLOATS * a.heads * work->max_tokens);
     EMIT(lowering, delta_factors, a, span_tiles(work, DELTA_CHUNK), a.heads, 1);

@@ -50,16 +50,25 @@ gpu_address gpu_take_zeros(gpu_lowering *lowering, size_t bytes) {
     return take(lowering, GPU_ZEROS, bytes);
 }
 
+gpu_address gpu_take_spare(gpu_lowering *lowering, size_t bytes) {
+    return take(lowering, GPU_SPARE, bytes);
+}
+
+#define EACH_POOL(kind) for (int kind = 0; kind < GPU_POOL_COUNT; kind++)
+
 static bool lower_all(gpu_lowering *lowering) {
     const program *work = lowering->work;
     const gpu_driver *driver = lowering->device->driver;
     lowering->dispatch_count = 0;
+    EACH_POOL(kind) lowering->pools[kind].needed = 0;
     for (int i = 0; i < work->op_count && !lowering->failed; i++) {
         lowering->node = &work->ops[i];
-        lowering->pools[GPU_SCRATCH].used = lowering->pools[GPU_ZEROS].used = 0;
+        EACH_POOL(kind) lowering->pools[kind].used = 0;
         if (!gpu_max_rows(lowering, lowering->node->out)) continue;
         if (!driver->lower || !driver->lower(lowering)) gpu_lower_portably(lowering);
     }
+    EACH_POOL(kind) lowering->pools[kind].used = lowering->pools[kind].needed;
+    if (driver->revise) driver->revise(lowering);
     return !lowering->failed;
 }
 
@@ -115,8 +124,8 @@ void *gpu_prepare(device *self, const program *work, ingot_error *error) {
     if (!plan) return NULL;
     /* The first pass's addresses are never used, but must not look absent. */
     gpu_lowering lowering = {(gpu_device *)self, work, .step = gpu_address_of(work->step_copy),
-                             .pools = {{.start = POOL_ALIGNMENT}, {.start = POOL_ALIGNMENT}},
                              .error = error};
+    EACH_POOL(kind) lowering.pools[kind].start = POOL_ALIGNMENT;
     const bool ok = record_plan(&lowering, plan);
     free(lowering.dispatches);
     if (ok) return plan;

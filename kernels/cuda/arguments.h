@@ -78,11 +78,15 @@ enum {
 #define FORMAT_BIT(type) (1ull << (type))
 #define ALL_FORMATS (~0ull)
 
-/* X(name, its formats). A narrow product takes the first kernel that has its parts' formats, for
- * shorter code is quicker. None may spill registers, which costs every dispatch a microsecond. */
-#define NARROW_KERNELS(X)                                                                      \
-    X(common, FORMAT_BIT(1) | FORMAT_BIT(2) | FORMAT_BIT(8) | FORMAT_BIT(12) | FORMAT_BIT(14)) \
-    X(any, ALL_FORMATS)
+#define COMMON_FORMATS \
+    (FORMAT_BIT(1) | FORMAT_BIT(2) | FORMAT_BIT(8) | FORMAT_BIT(12) | FORMAT_BIT(14))
+
+/* X(name, its formats, whether it takes experts). All of a step's narrow products take the first
+ * kernel that suits them, for shorter code is quicker, and a change of code is slower still. None
+ * may spill registers, which costs every dispatch a microsecond. */
+#define NARROW_KERNELS(X)                  \
+    X(common_dense, COMMON_FORMATS, false) \
+    X(any_dense, ALL_FORMATS, false) X(common, COMMON_FORMATS, true) X(any, ALL_FORMATS, true)
 
 /* The few and wide kernels take their inputs this many slabs at a time. */
 #define WIDE_STAGE_SLABS(tokens) ((tokens) <= 32 ? 4 : (tokens) == 64 ? 2 : 1)
@@ -129,6 +133,9 @@ STRUCT(narrow_arguments) {
     product_input input;
     product_output output;
     address row_count, routing;
+    address relay; /* optional, for the result; see relay.h */
+    uint has_relayed_input, has_relayed_logits;
+    uint delay_cycles; /* before ALL_CHOICES fetches its weights */
     uint routing_stride, mode, part_count, blocks;
 
     small_divisor runs, team, teams;
@@ -136,6 +143,12 @@ STRUCT(narrow_arguments) {
     uint row_tiles, run_blocks, team_slots;
     uint inputs_at, rings_at, ring_bytes;
     route_arguments route; /* with `routing`, only its count of experts used */
+};
+
+enum { CLEAR_THREADS = 512 };
+STRUCT(clear_arguments) {
+    address start;
+    uint fours;
 };
 
 enum { MOST_WARP_EXPERTS = 256 };
@@ -151,9 +164,9 @@ STRUCT(wide_arguments) {
     address jobs,
         result_rows; /* for experts, and the result's row for each staged row if it is another */
     address staged_result;      /* optional, as is output.result */
-    address partials;           /* see handover.h */
+    address partials;           /* the splits' sums, in rows of `partial_width` */
     uint input_rows, head_rows; /* staged rows in all, and for each head */
-    uint part_count, blocks, splits;
+    uint part_count, blocks, splits, partial_width;
     uint tokens; /* the most in a job */
     uint input_slots, rings_at, ring_bytes;
 };
@@ -192,6 +205,15 @@ STRUCT(stage_arguments) {
     product_input input;
     address row_count, staged, places;
     uint staged_rows, head_rows, copies, blocks;
+};
+
+enum { JOIN_THREADS = 128, NORM_JOIN_THREADS = 512, MOST_JOINED_FOURS = 4 /* of a thread */ };
+
+/* Groups are indexed by token, run of columns and head. With a `stage`, one takes all columns. */
+STRUCT(join_arguments) {
+    wide_arguments product;
+    stage_arguments stage;
+    uint group_rows;
 };
 
 /* A choice is token × used + rank. */
@@ -240,7 +262,9 @@ STRUCT(flash_arguments) {
     address step, q, cache, sinks, slopes, gate;
     address result, staged_result; /* one of these */
     address partials;              /* see handover.h, unless a merge follows */
+    address relay;                 /* optional, for the result; see relay.h */
     cached_rows keys, values;
+    uint has_relayed_input;
     uint tokens_at, spans_at, page_bytes, head_bytes, pool;
     uint q_stride, q_head_stride, gate_stride, gate_head_stride, result_stride, staged_rows;
     uint sharers, slices, window;    /* with no window, INT_MAX */

@@ -79,7 +79,7 @@ struct flash {
             const uint index = first + threadIdx.x / FRESH_TEAM;
             fresh_row row = describe_fresh(a, store, tile, least(index, count - 1));
             row.shared = index < count ? fresh(index) : nullptr;
-            make_fresh_row<KEY_SLABS>(store, row);
+            make_fresh_row<KEY_SLABS>(store, row, a.has_relayed_input);
         }
         __syncthreads();
         EACH (i, KEY_SLABS * SLAB_WORDS) {
@@ -127,7 +127,7 @@ struct flash {
         }
         uint weights[KEYS / 4];
         softmax.adjust(a, tile, scores, i, first_key);
-        softmax.weigh(scores, weights);
+        softmax.weigh(scores, weights, i > 0);
         add_values<warp_product, VALUE_SLABS>(
             softmax.sums, weights, keys + KEY_SLABS * PAGE_PANEL_BYTES, PAGE_PANEL_BYTES);
     }
@@ -140,6 +140,7 @@ struct flash {
         softmax.gather_totals();
         __syncthreads();
         EACH (half, 2) {
+            if (IS_FEW && 8 * half >= tile.rows) break;
             const uint row = threadIdx.x / WARP_THREADS * 16 + lane_index() / 4 + 8 * half;
             float2 *pairs = (float2 *)shared_memory + row * PITCH / 2 + lane_index() % 4;
             const float *sums = softmax.sums + 2 * half;
@@ -147,6 +148,25 @@ struct flash {
             pairs[COLUMNS / 2] = {softmax.tops[half], softmax.totals[half]};
         }
         __syncthreads();
+    }
+
+    /* Of all the warps that hold this row. */
+    METHOD weighted_sums shared_sums(uint row, uint column) const {
+        const auto of_warp = [&](uint warp, uint at) {
+            return (const float *)shared_memory + (warp * 16 + row) * PITCH + at;
+        };
+        float2 ends[KEY_WARPS];
+        weighted_sums found;
+        EACH (warp, KEY_WARPS) {
+            ends[warp] = *(const float2 *)of_warp(warp, COLUMNS);
+            found.top = fmaxf(found.top, ends[warp].x);
+        }
+        EACH (warp, KEY_WARPS) {
+            const float weight = power_of_two(ends[warp].x - found.top);
+            found.sums = add_scaled(found.sums, *(const float4 *)of_warp(warp, column), weight);
+            found.total = fmaf(ends[warp].y, weight, found.total);
+        }
+        return found;
     }
 
     template <class Use>
@@ -181,11 +201,7 @@ struct flash {
         constexpr uint SENDERS = MERGED_SPLITS - 1;
         const uint rounds = merge_rounds();
         for_each_four([&](uint row, uint column) {
-            weighted_sums found;
-            EACH (warp, KEY_WARPS) {
-                const float *from = (const float *)shared_memory + (warp * 16 + row) * PITCH;
-                found.add(*(const float4 *)(from + column), from[COLUMNS], from[COLUMNS + 1]);
-            }
+            weighted_sums found = shared_sums(row, column);
 #pragma unroll 1
             for (uint round = 0; round < rounds; round++) {
                 float4 parts[2 * SENDERS];
@@ -202,7 +218,8 @@ struct flash {
             if (blockIdx.z + 1 == tile.splits)
                 return write_result(a, tile, row, tile.first_column + column, found);
             hand_over(partial(blockIdx.z, row, column), found.sums);
-            if (!column) hand_over(partial(blockIdx.z, row, COLUMNS), {found.top, found.total});
+            if (!column)
+                hand_over(partial(blockIdx.z, row, COLUMNS), float4{found.top, found.total});
         });
         if (!rounds) return;
         /* Many threads read a row's top and total. */
@@ -221,6 +238,7 @@ struct flash {
 #pragma unroll 1
         for (uint i = 0; i < tile.pages; i++) take_page(i);
         share_sums();
+        if (ROTATES) AWAIT_INPUTS(); /* as relay.h requires */
         finish();
     }
 };

@@ -3,7 +3,7 @@
 #ifndef INGOT_KERNELS_CUDA_CHOICES_H
 #define INGOT_KERNELS_CUDA_CHOICES_H
 
-#include "device.h"
+#include "relay.h"
 
 /* The experts by rank, and then their shares. */
 FUNCTION float *chosen_routing() {
@@ -14,15 +14,23 @@ FUNCTION float *chosen_routing() {
 #if IS_HOPPER
 /* For one warp, and up to HELD experts in each lane. Shares need all the ranks. */
 template <uint HELD>
-FUNCTION void choose_among(const route_arguments &a, uint row, uint ranks, bool wants_shares) {
-    const float *logits = GLOBAL(float, row_at(a.logits, row, a.logits_stride));
-    const auto score_of = [&](uint expert) {
-        const float x = __ldcg(logits + least(expert, a.experts - 1));
-        return a.is_sigmoid ? sigmoid(x) : x;
+FUNCTION void choose_among(const route_arguments &a, uint row, uint ranks, bool wants_shares,
+                           bool is_relayed) {
+    const address logits = row_at(a.logits, row, a.logits_stride);
+    const auto logit_of = [&](uint expert) {
+        return read_word(floats_on(logits, least(expert, a.experts - 1)));
     };
-    uint keys[HELD], own = 0;
+    const auto score_of = [&](uint logit) {
+        return a.is_sigmoid ? sigmoid(__uint_as_float(logit)) : __uint_as_float(logit);
+    };
+    uint keys[HELD], own = 0, lowest;
+    do {
+        lowest = 1;
+        EACH (i, HELD) keys[i] = logit_of(i * WARP_THREADS + lane_index());
+        EACH (i, HELD) lowest = min(lowest, keys[i]);
+    } while (is_relayed && __any_sync(~0u, !lowest));
     float scores[HELD];
-    EACH (i, HELD) scores[i] = score_of(i * WARP_THREADS + lane_index());
+    EACH (i, HELD) scores[i] = score_of(keys[i]);
     EACH (i, HELD) {
         const uint expert = i * WARP_THREADS + lane_index();
         const float bias = a.bias ? LOAD_FLOAT(a.bias, least(expert, a.experts - 1)) : 0;
@@ -42,7 +50,7 @@ FUNCTION void choose_among(const route_arguments &a, uint row, uint ranks, bool 
     if (is_chosen) chosen_routing()[lane_index()] = own;
     if (!wants_shares) return;
 
-    float share = score_of(own), total = 0;
+    float share = score_of(logit_of(own)), total = 0;
     const float top = __shfl_sync(~0u, share, 0);
     if (!a.is_sigmoid) share = exponential(share - top);
     EACH (i, HELD)
@@ -53,24 +61,26 @@ FUNCTION void choose_among(const route_arguments &a, uint row, uint ranks, bool 
     if (is_chosen) chosen_routing()[a.used + lane_index()] = share * a.scale;
 }
 
-FUNCTION void choose_experts(const route_arguments &a, uint row, uint ranks, bool wants_shares) {
+FUNCTION void choose_experts(const route_arguments &a, uint row, uint ranks, bool wants_shares,
+                             bool is_relayed = false) {
     constexpr uint HELD = MOST_WARP_EXPERTS / WARP_THREADS;
-    (a.experts <= MOST_WARP_EXPERTS / 2 ? choose_among<HELD / 2>(a, row, ranks, wants_shares)
-                                        : choose_among<HELD>(a, row, ranks, wants_shares));
+    (a.experts <= MOST_WARP_EXPERTS / 2
+         ? choose_among<HELD / 2>(a, row, ranks, wants_shares, is_relayed)
+         : choose_among<HELD>(a, row, ranks, wants_shares, is_relayed));
 }
 #endif
 
 /* Fills chosen_routing, with at least what the group's product reads. */
-FUNCTION void learn_routing(const narrow_arguments &a) {
+FUNCTION void learn_routing(const narrow_arguments &a, bool is_whole) {
     const route_arguments &route = a.route;
     if (!route.logits && threadIdx.x < 2 * route.used) {
         const address given = row_at(a.routing, blockIdx.z, a.routing_stride);
         chosen_routing()[threadIdx.x] = __ldcg(GLOBAL(float, given) + threadIdx.x);
     }
 #if IS_HOPPER
-    if (route.logits && threadIdx.x < WARP_THREADS) {
-        const bool is_whole = a.mode == ALL_CHOICES;
-        choose_experts(route, blockIdx.z, is_whole ? route.used : blockIdx.y + 1, is_whole);
+    if (route.logits && !warp_index()) {
+        choose_experts(route, blockIdx.z, is_whole ? route.used : blockIdx.y + 1, is_whole,
+                       a.has_relayed_logits);
     }
 #endif
     __syncthreads();

@@ -67,6 +67,12 @@ FUNCTION void pass(uint barrier, uint threads) {
     asm volatile("barrier.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
 
+/* For a whole warp. */
+FUNCTION void pause(uint cycles) {
+    const uint start = clock();
+    while (cycles && __any_sync(~0u, (uint)clock() - start < cycles)) __nanosleep(100);
+}
+
 FUNCTION void prefetch_line(address at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
 
 FUNCTION float power_of_two(float x) {

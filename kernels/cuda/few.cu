@@ -118,7 +118,7 @@ struct few_product {
 
     METHOD void send() const {
         const address to = partial(split);
-        if (to != ABSENT) hand_over(to, {sums[0], sums[1], sums[2], sums[3]});
+        if (to != ABSENT) hand_over(to, float4{sums[0], sums[1], sums[2], sums[3]});
     }
 
     METHOD void gather() {
@@ -150,8 +150,8 @@ struct few_product {
             if (warp != gate) return false;
             factors = *passed;
         }
-        if (!is_plain(w.output))
-            EACH (i, 4) sums[i] = finished(w.output, sums[i], float_of_four(factors, i));
+        float own_factors[] = {factors.x, factors.y, factors.z, factors.w};
+        if (!is_plain(w.output)) finish_all(w.output, sums, own_factors);
         EACH (i, 4) sums[i] = is_live(i) ? sums[i] + residuals[i] : 0;
         return true;
     }
@@ -175,8 +175,7 @@ struct few_product {
     }
 
     METHOD void run() {
-        /* Warps past the last row repeat it. */
-        const uint tile = least(place.row, matrix.rows - 1) / WARP_ROWS;
+        const uint tile = tile_at_row(matrix, place.row);
         const address tiles = block_address(matrix, head, tile, w.blocks, first_block);
         tile_ring<true> ring(matrix, {tiles, 0, 0, blocks * matrix.block_bytes, 1}, w.rings_at,
                              w.ring_bytes);

@@ -3,7 +3,7 @@
 #ifndef INGOT_KERNELS_CUDA_FRESH_ROWS_H
 #define INGOT_KERNELS_CUDA_FRESH_ROWS_H
 
-#include "device.h"
+#include "relay.h"
 
 #include "../gpu/rope_store.h"
 
@@ -42,7 +42,7 @@ struct column_pairs {
         if (!row.gain) gains[0] = gains[1] = {1, 1, 1, 1};
     }
 
-    METHOD void finish(const fresh_row &row, const float4 (&source)[2], float norm) const {
+    METHOD void finish(const fresh_row &row, const float4 *source, float norm) const {
         float x[8], y[8];
         EACH (i, 8)
             x[i] = float_of_four(source[i / 4], i % 4) * float_of_four(gains[i / 4], i % 4) * norm;
@@ -63,24 +63,25 @@ struct column_pairs {
     }
 };
 
-/* Awaits the kernel's inputs. Whole warps call this, with a row for each FRESH_TEAM lanes. Shared
- * memory gets SLABS slabs, with zeros past the row's width. */
+/* Awaits the kernel's inputs, or their relay. Whole warps call this, with a row for each FRESH_TEAM
+ * lanes. Shared memory gets SLABS slabs, with zeros past the row's width. */
 template <uint SLABS>
-FUNCTION void make_fresh_row(const rope_store_arguments &a, const fresh_row &row) {
+FUNCTION void make_fresh_row(const rope_store_arguments &a, const fresh_row &row, bool is_relayed) {
     column_pairs pairs[SLABS];
     EACH (i, SLABS) pairs[i].prepare(a, row, i * FRESH_TEAM + threadIdx.x % FRESH_TEAM);
-    AWAIT_INPUTS();
-    float4 source[SLABS][2];
-    EACH (i, 2 * SLABS) {
-        const uint column = pairs[i / 2].columns[i % 2];
-        source[i / 2][i % 2] = load_if(column < row.width, floats_on(row.source, column));
-    }
+    if (!is_relayed) AWAIT_INPUTS();
+    float4 source[2 * SLABS];
+    const auto column = [&](uint i) { return pairs[i / 2].columns[i % 2]; };
+    const auto is_present = [&](uint i) { return column(i) < row.width; };
+    const auto place = [&](uint i) { return floats_on(row.source, column(i)); };
+    EACH (i, 2 * SLABS) source[i] = load_if(is_present(i), place(i));
+    if (is_relayed) await_rest(source, is_present, place);
     float squares = 0;
-    EACH (i, 2 * SLABS) squares = add_dot(squares, source[i / 2][i % 2], source[i / 2][i % 2]);
+    EACH (i, 2 * SLABS) squares = add_dot(squares, source[i], source[i]);
     EACH (i, 3) squares += __shfl_xor_sync(~0u, squares, 1 << i);
     const float norm =
         row.epsilon < 0 ? 1 : norm_factor(__fdividef(squares, row.width) + row.epsilon);
-    EACH (i, SLABS) pairs[i].finish(row, source[i], norm);
+    EACH (i, SLABS) pairs[i].finish(row, source + 2 * i, norm);
 }
 
 #endif

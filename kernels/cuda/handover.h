@@ -8,10 +8,16 @@
 
 #include "device.h"
 
+FUNCTION uint sent_bits(float x) { return __float_as_uint(x == 0 ? -0.0f : x); }
+
+FUNCTION void hand_over(address to, float x) {
+    asm volatile("st.relaxed.gpu.global.b32 [%0], %1;" ::"l"(to), "r"(sent_bits(x)));
+}
+
 FUNCTION void hand_over(address to, float4 x) {
-    const auto bits = [](float sum) { return __float_as_uint(sum == 0 ? -0.0f : sum); };
-    asm volatile("st.relaxed.gpu.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(bits(x.x)),
-                 "r"(bits(x.y)), "r"(bits(x.z)), "r"(bits(x.w)));
+    asm volatile("st.relaxed.gpu.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(to),
+                 "r"(sent_bits(x.x)), "r"(sent_bits(x.y)), "r"(sent_bits(x.z)),
+                 "r"(sent_bits(x.w)));
 }
 
 /* Waits for the four floats at each place(i). Where that is ABSENT, they are zeros. */

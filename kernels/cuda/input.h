@@ -20,8 +20,9 @@ FUNCTION void store_four(address row, uint column, uint width, bool is_aligned, 
 }
 
 /* Each of a kernel's two rounds has its own memory, which saves a barrier. */
+template <uint THREADS = STAGE_THREADS>
 FUNCTION float group_sum(float x, uint round) {
-    constexpr uint WARPS = STAGE_THREADS / WARP_THREADS;
+    constexpr uint WARPS = THREADS / WARP_THREADS;
     __shared__ float parts[2][WARPS];
     x = warp_sum(x);
     if (!lane_index()) parts[round][threadIdx.x / WARP_THREADS] = x;

@@ -49,7 +49,7 @@ struct input_run {
     byte *memory;
     int width; /* from this lane's first column */
     uint blocks;
-    bool as_bytes;
+    bool as_bytes, is_relayed;
 
     METHOD input_run(const narrow_arguments &a, const narrow_place &place) {
         const uint column = place.first_block * BLOCK_COLUMNS + 4 * lane_index();
@@ -59,11 +59,27 @@ struct input_run {
         width = least(a.input.width, (place.first_block + place.blocks) * BLOCK_COLUMNS) - column;
         blocks = place.blocks;
         as_bytes = BYTE_FORMATS >> a.parts[place.part].format & 1;
+        is_relayed = IS_HOPPER && a.has_relayed_input;
+    }
+
+    /* These three are of the lane's four i, counting from a block. */
+    METHOD bool has(int block, int i) const { return block * BLOCK_COLUMNS + i * STEP < width; }
+
+    static METHOD address place_in(address from, int block, int i) {
+        return floats_on(from, block * BLOCK_COLUMNS) + 4 * i * STEP;
     }
 
     METHOD float4 load(address from, int block, int i) const {
-        const int first = block * BLOCK_COLUMNS;
-        return load_if<true>(first + i * STEP < width, floats_on(from, first) + 4 * i * STEP);
+        return load_if<true>(has(block, i), place_in(from, block, i));
+    }
+
+    template <uint COUNT>
+    METHOD void read(int block, float4 (&x)[COUNT]) const {
+        EACH (i, COUNT) x[i] = load(source, block, i);
+        if (!is_relayed) return;
+        await_rest(
+            x, [&](int i) { return has(block, i); },
+            [&](int i) { return place_in(source, block, i); });
     }
 
     /* Block `first`, and up to NORMED_RUN_BLOCKS in all. Only halves are scaled. */
@@ -92,7 +108,7 @@ struct input_run {
 #pragma unroll 1
         for (uint first = 0; first < blocks; first += 2 * NORMED_RUN_BLOCKS) {
             float4 x[2 * HELD];
-            EACH (i, 2 * HELD) x[i] = load(source, first, i);
+            read(first, x);
             put(first, x, INPUT_SCALE);
             if (first + NORMED_RUN_BLOCKS >= blocks) break;
             put(first + NORMED_RUN_BLOCKS, x + HELD, INPUT_SCALE);
@@ -109,7 +125,7 @@ struct input_run {
         float parts[HELD];
         EACH (i, HELD) gain[i] = a.input.gain ? load(gains, 0, i) : float4{1, 1, 1, 1};
         await();
-        EACH (i, HELD) x[i] = load(source, 0, i);
+        read(0, x);
         EACH (i, HELD) {
             parts[i] = x[i].x * x[i].x + x[i].y * x[i].y + x[i].z * x[i].z + x[i].w * x[i].w;
             x[i] = {x[i].x * gain[i].x, x[i].y * gain[i].y, x[i].z * gain[i].z, x[i].w * gain[i].w};
@@ -134,15 +150,18 @@ struct alignas(NARROW_RESULT_BYTES) narrow_result {
     float bias[2] = {}, residual = 0;
     uint column = ~0u;
 
-    METHOD narrow_result(const narrow_arguments &a, const narrow_place &place, uint stacked) {
+    narrow_result() = default;
+
+    METHOD narrow_result(const narrow_arguments &a, const narrow_place &place, uint mode,
+                         uint stacked) {
         const tiled_matrix &matrix = a.parts[place.part];
         const uint row = place.first_tile * WARP_ROWS + threadIdx.x;
         if (threadIdx.x >= place.row_tiles * WARP_ROWS || row >= matrix.rows) return;
         column = matrix.first_column + blockIdx.y * matrix.rows + row;
-        if (a.mode != ALL_CHOICES) bias[0] = bias_of(matrix, stacked, row);
+        if (mode != ALL_CHOICES) bias[0] = bias_of(matrix, stacked, row);
         if (a.output.is_gated) bias[1] = bias_of(a.parts[1], stacked, row);
 #pragma unroll 1
-        for (uint rank = 0; a.mode == ALL_CHOICES && matrix.bias && rank < a.route.used; rank++) {
+        for (uint rank = 0; mode == ALL_CHOICES && matrix.bias && rank < a.route.used; rank++) {
             bias[0] += chosen_routing()[a.route.used + rank] *
                        bias_of(matrix, chosen_routing()[rank], row);
         }
@@ -176,7 +195,9 @@ struct alignas(NARROW_RESULT_BYTES) narrow_result {
         const float norm =
             a.input.norm ? norm_factor(__fdividef(totals[0], a.input.width) + a.input.epsilon) : 1;
         const float y = finished(a.output, totals[1] * norm + bias[0], totals[2] * norm + bias[1]);
-        STORE_FLOAT(a.output.result, blockIdx.z * a.output.stride + column, y + residual);
+        const uint at = blockIdx.z * a.output.stride + column;
+        if (a.relay) hand_over(floats_on(a.relay, at), y + residual);
+        STORE_FLOAT(a.output.result, at, y + residual);
     }
 };
 
@@ -217,9 +238,12 @@ FUNCTION run_cursor runs_of(const narrow_arguments &a, const narrow_place &place
             quotient(place.row_tiles - place.own_tile + step - 1, a.teams) << is_gated};
 }
 
-template <address FORMATS>
+template <address FORMATS, bool TAKES_EXPERTS>
 FUNCTION void multiply_narrow(const narrow_arguments &a) {
-    if (a.mode != ONE_CHOICE) RELEASE_DEPENDENTS();
+    const uint mode = TAKES_EXPERTS ? a.mode : ONE_HEAD;
+    /* Holding back the experts' second product until the router has run lets it choose early. */
+    const bool awaits_router = mode == ONE_CHOICE && !a.has_relayed_logits;
+    if (!awaits_router) RELEASE_DEPENDENTS();
     if (blockIdx.x >= a.groups) {
         AWAIT_INPUTS();
         return;
@@ -230,40 +254,51 @@ FUNCTION void multiply_narrow(const narrow_arguments &a) {
     tile_ring<true> ring(matrix, runs_of(a, place), a.rings_at, a.ring_bytes);
     const uint runs = ring.cursor.runs;
     uint stacked = place.head;
-    /* Holding back the experts' second product until the router has run lets it choose early. */
-    if (a.mode == ONE_CHOICE) {
+    const auto start_weights = [&](uint known_mode) {
+        if (known_mode != ONE_HEAD) {
+            learn_routing(a, known_mode == ALL_CHOICES);
+            stacked = __shfl_sync(~0u, (uint)chosen_routing()[place.head], 0);
+        }
+        if (known_mode == ALL_CHOICES) pause(a.delay_cycles);
+        ring.cursor.skip(block_address(matrix, stacked, 0, a.blocks, 0) - matrix.tiles);
+        ring.start(matrix.tile_bytes);
+        if (known_mode == ONE_CHOICE) ring.fill(matrix.tile_bytes);
+    };
+    float2 scales;
+    narrow_result result;
+    const auto read_constants = [&] {
+        const float share = mode == ALL_CHOICES ? chosen_routing()[a.route.used + place.head] : 1;
+        scales.x = share * scale_of(matrix, stacked);
+        scales.y = a.output.is_gated ? scale_of(a.parts[1], stacked) : scales.x;
+        result = narrow_result(a, place, mode, stacked);
+    };
+    /* An input that comes before the logits is converted while the router runs. */
+    const bool routes_late = mode == ONE_CHOICE && a.has_relayed_input;
+    if (awaits_router) {
         AWAIT_INPUTS();
         RELEASE_DEPENDENTS();
     }
-    if (a.mode != ONE_HEAD) {
-        learn_routing(a);
-        stacked = __shfl_sync(~0u, (uint)chosen_routing()[place.head], 0);
-    }
-    ring.cursor.skip(block_address(matrix, stacked, 0, a.blocks, 0) - matrix.tiles);
-    ring.start(matrix.tile_bytes);
-    if (a.mode == ONE_CHOICE) ring.fill(matrix.tile_bytes);
+    if (!routes_late) start_weights(mode);
     const input_run input(a, place);
 #pragma unroll 1
     for (uint i = threadIdx.x; i < a.inputs_at / 16; i += blockDim.x)
         element<uint4>(shared_memory, i) = {};
     __syncthreads();
-    const float share = a.mode == ALL_CHOICES ? chosen_routing()[a.route.used + place.head] : 1;
-    float2 scales;
-    scales.x = share * scale_of(matrix, stacked);
-    scales.y = a.output.is_gated ? scale_of(a.parts[1], stacked) : scales.x;
-    const uint tile_slots = a.teams.value * WARP_ROWS * a.team_slots;
-    uint slot = slots_of_row(a, place.own_tile * WARP_ROWS + lane_index() / 4) + place.member;
-    narrow_result result(a, place, stacked);
+    if (!routes_late) read_constants();
 
     const auto await = [&] {
-        ring.await_inputs(matrix.tile_bytes);
+        const address row = row_at(a.input.source, blockIdx.z, a.input.stride);
+        ring.await_inputs(matrix.tile_bytes, input.is_relayed ? row : ABSENT, a.input.width);
         result.load_residual(a.output);
     };
     const float undo =
         a.input.norm ? input.convert_normed(a, place, await) : input.convert_plain(await);
+    if (routes_late) start_weights(ONE_CHOICE), read_constants();
     if (result.is_writer(a)) result.kept(a) = result;
     scales = {scales.x * undo, scales.y * undo};
     __syncwarp();
+    const uint tile_slots = a.teams.value * WARP_ROWS * a.team_slots;
+    uint slot = slots_of_row(a, place.own_tile * WARP_ROWS + lane_index() / 4) + place.member;
     with_format<FORMATS>(matrix.format, [&](auto format) {
         uint4 x[2] = {};
 #pragma unroll 1
@@ -277,12 +312,13 @@ FUNCTION void multiply_narrow(const narrow_arguments &a) {
             slot += ~run & a.output.is_gated ? to_factors(a) : tile_slots - to_factors(a);
         }
     });
+    AWAIT_INPUTS(); /* as relay.h requires */
     __syncthreads();
     if (result.is_writer(a)) narrow_result(result.kept(a)).write(a);
 }
 
-#define NARROW_KERNEL(name, formats)                                      \
+#define NARROW_KERNEL(name, formats, takes_experts)                       \
     KERNEL(MAX_THREADS, 2) narrow_##name(ARGUMENTS(narrow_arguments) a) { \
-        multiply_narrow<formats>(a);                                      \
+        multiply_narrow<formats, takes_experts>(a);                       \
     }
 NARROW_KERNELS(NARROW_KERNEL)

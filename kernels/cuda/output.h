@@ -18,13 +18,31 @@ FUNCTION bool is_plain(const product_output &output) {
 }
 
 /* All but the residual. An input that overflowed F16 gives NaN, which no squashing can hide. */
-FUNCTION float finished(const product_output &output, float y, float factor) {
-    const float fault = 0 * (output.is_gated ? y + factor : y);
-    y = activated(output.act, y);
-    if (output.act == KERNEL_ACT_CLAMPED_SWIGLU) {
-        factor = (fabsf(factor) > SWIGLU_LIMIT ? copysignf(SWIGLU_LIMIT, factor) : factor) + 1;
+template <uint COUNT>
+FUNCTION void finish_all(const product_output &output, float (&y)[COUNT], float (&factors)[COUNT]) {
+    float faults[COUNT];
+    EACH (i, COUNT) faults[i] = 0 * (output.is_gated ? y[i] + factors[i] : y[i]);
+    /* With each choice outside its loop, the numbers' steps overlap. */
+    if (output.act == KERNEL_ACT_SILU) {
+        EACH (i, COUNT) y[i] *= reciprocal(1 + power_of_two(-LOG2_E * y[i]));
+    } else if (output.act) {
+        EACH (i, COUNT) {
+            y[i] = activated(output.act, y[i]);
+            const float x = factors[i],
+                        limited = fabsf(x) > SWIGLU_LIMIT ? copysignf(SWIGLU_LIMIT, x) : x;
+            factors[i] = output.act == KERNEL_ACT_CLAMPED_SWIGLU ? limited + 1 : x;
+        }
     }
-    return soft_capped(output.is_gated ? y * factor : y, output.softcap) + fault;
+    EACH (i, COUNT) y[i] = output.is_gated ? y[i] * factors[i] : y[i];
+    if (output.softcap != 0)
+        EACH (i, COUNT) y[i] = soft_capped(y[i], output.softcap);
+    EACH (i, COUNT) y[i] += faults[i];
+}
+
+FUNCTION float finished(const product_output &output, float y, float factor) {
+    float ys[] = {y}, factors[] = {factor};
+    finish_all(output, ys, factors);
+    return ys[0];
 }
 
 #endif

@@ -3,6 +3,7 @@
 #ifndef INGOT_KERNELS_CUDA_RING_H
 #define INGOT_KERNELS_CUDA_RING_H
 
+#include "relay.h"
 #include "tiles.h"
 
 /* Runs of bytes, from two sequences in turn. */
@@ -60,16 +61,22 @@ struct tile_ring {
     /* Fills the ring a tile at a time until the kernel's inputs exist. If every warp asked for all
      * at once, the kernel before would wait several microseconds for each of its last loads. The
      * first warp does ask for all, so as to wait for the inputs and tell the others. The group must
-     * have met since the rings were made. */
-    METHOD void await_inputs(uint bytes) {
+     * have met since the rings were made. A ring that has not started stays empty.
+     *
+     * With a row of a `relay`, the wait is only for that to begin. */
+    METHOD void await_inputs(uint bytes, address relay = ABSENT, uint width = 0) {
         slot_barrier *inputs = barriers_of(0) + MAX_RING_SLOTS;
         const bool is_first = barriers == barriers_of(0);
 #pragma unroll 1
-        while (requested < slots && cursor.runs) {
+        while (requested && requested < slots && cursor.runs) {
             if (is_first || has_flipped(inputs) || flips_soon(barriers + requested - 1))
                 request(requested++, bytes);
         }
-        AWAIT_INPUTS();
+        if (relay == ABSENT) {
+            AWAIT_INPUTS();
+        } else {
+            is_first ? await_first_words(relay, width) : await_phase(inputs, 0);
+        }
         if (!threadIdx.x) arrive(inputs);
     }
 
@@ -99,7 +106,7 @@ struct tile_ring {
     METHOD tile_ring(const tiled_matrix &, Cursor runs, uint, uint) : cursor(runs) {}
     METHOD void start(uint) {}
     METHOD void fill(uint) {}
-    METHOD void await_inputs(uint) {}
+    METHOD void await_inputs(uint, address = ABSENT, uint = 0) {}
 
     /* A line for each lane covers the tile after this one. */
     METHOD const byte *acquire(uint bytes) {
@@ -144,6 +151,11 @@ FUNCTION address block_address(const tiled_matrix &matrix, uint stacked, uint ro
     const uint row_tiles = divide_up(matrix.rows, WARP_ROWS);
     return bytes_on(matrix.tiles, (stacked * row_tiles + row_tile) * blocks + block,
                     matrix.block_bytes);
+}
+
+/* Warps past the last row repeat it, so that all of a group take the same steps. */
+FUNCTION uint tile_at_row(const tiled_matrix &matrix, uint row) {
+    return least(row, matrix.rows - 1) / WARP_ROWS;
 }
 
 /* The part that a group of an ungated product works on. */

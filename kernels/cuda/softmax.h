@@ -33,7 +33,7 @@ FUNCTION void write_result(const flash_arguments &a, const query_tile &tile, uin
     const uint token = tile.token_of(a, row), head = tile.head_of(a, row);
     if (a.sinks) found.add({}, LOG2_E * LOAD_FLOAT(a.sinks, head), 1);
     float y[4];
-    EACH (i, 4) y[i] = __fdividef(float_of_four(found.sums, i), found.total);
+    EACH (i, 4) y[i] = float_of_four(found.sums, i) * reciprocal(found.total);
     if (a.gate) {
         const address gate =
             floats_on(row_at(a.gate, token, a.gate_stride), head * a.gate_head_stride);
@@ -41,8 +41,9 @@ FUNCTION void write_result(const flash_arguments &a, const query_tile &tile, uin
     }
     column += head * a.values.width;
     if (a.staged_result) return store_staged(a.staged_result, a.staged_rows, token, column, y);
-    STORE_FLOAT4(row_at(a.result, token, a.result_stride), column / 4,
-                 (float4{y[0], y[1], y[2], y[3]}));
+    const float4 four = {y[0], y[1], y[2], y[3]};
+    if (a.relay) hand_over(floats_on(row_at(a.relay, token, a.result_stride), column), four);
+    STORE_FLOAT4(row_at(a.result, token, a.result_stride), column / 4, four);
 }
 
 /* A lane's part of two rows, 8 apart, laid out as tensor.h's sums. */
@@ -82,7 +83,8 @@ struct running_softmax {
         }
     }
 
-    METHOD void weigh(float (&scores)[KEYS / 2], uint (&weights)[KEYS / 4]) {
+    /* Until it `has_sums`, there are none to shrink. */
+    METHOD void weigh(float (&scores)[KEYS / 2], uint (&weights)[KEYS / 4], bool has_sums = true) {
         float shrink[2];
         EACH (half, 2) {
             float top = tops[half];
@@ -98,7 +100,7 @@ struct running_softmax {
             totals[i % 2] += x + y;
             weights[i] = round_pair(x, y);
         }
-        if (__all_sync(~0u, shrink[0] == 1 && shrink[1] == 1)) return;
+        if (!has_sums || __all_sync(~0u, shrink[0] == 1 && shrink[1] == 1)) return;
         EACH (i, COLUMNS / 2) sums[i] *= shrink[i / 2 % 2];
     }
 

@@ -58,10 +58,9 @@ struct sweep_cursor {
         find_run();
     }
 
-    /* Warps past the last row repeat it, since four must multiply together. */
     METHOD void find_run() {
         const sweep_place place(a, sweep++);
-        const uint tile = least(place.row, place.matrix.rows - 1) / WARP_ROWS;
+        const uint tile = tile_at_row(place.matrix, place.row);
         next = block_address(place.matrix, place.stacked, tile, a.blocks, 0);
     }
 
@@ -123,12 +122,14 @@ FUNCTION void finish_task(const wide_arguments &a, const sweep_place &place, uin
         const uint token = place.first_token + first;
         if (a.output.is_gated) {
             const product_output gated = {.act = a.output.act, .is_gated = true};
-            float y[4];
+            float y[4], own_factors[4];
             EACH (i, 4) {
                 const half2 pair = as_halves(factors[i / 2]);
-                const float factor = (i % 2 ? __high2float(pair) : __low2float(pair)) / INPUT_SCALE;
-                y[i] = row + i / 2 * 8 < a.parts[0].rows ? finished(gated, sums[i], factor) : 0;
+                own_factors[i] = (i % 2 ? __high2float(pair) : __low2float(pair)) / INPUT_SCALE;
+                y[i] = sums[i];
             }
+            finish_all(gated, y, own_factors);
+            EACH (i, 4) y[i] = row + i / 2 * 8 < a.parts[0].rows ? y[i] : 0;
             store_staged_tile(a.staged_result, a.input_rows, token, place.row, y);
         } else {
             EACH (i, 4) {

@@ -1,104 +1,61 @@
 /* Products for many tokens. A warp decodes one row tile into registers, and multiplies it by up to
  * N staged rows that the whole group shares. Where that gives too few groups, the columns are
- * split among several, which exchange their sums and add them in a fixed order. */
-#include "handover.h"
-#include "input.h"
-#include "output.h"
-#include "wide_group.h"
+ * split among several, whose sums join.cu adds up. */
+#include "result_columns.h"
 
-/* Each split adds up a share of the tokens, from `begin` to `end`, in its shared memory. A thread
- * keeps to four rows. */
-FUNCTION void join_splits(const wide_arguments &a, uint count, uint begin, uint end) {
-    constexpr uint AT_ONCE = 8, TOKEN_STEP = 4 * WARP_THREADS / WARP_ROWS;
-    const uint fours = blockDim.x / TOKEN_STEP, pitch = fours + WIDE_SUM_PADDING / 4;
-    const uint split = blockIdx.x % a.splits, lowest = threadIdx.x / fours;
-    const uint first_group = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x - split;
-    const address partials =
-        bytes_on(a.partials, first_group * a.tokens * fours + threadIdx.x % fours, 16);
-    const auto place = [&](uint sender, uint token) {
-        return bytes_on(partials, sender * a.tokens + token, 16 * fours);
-    };
-    float4 *sums = (float4 *)shared_memory + threadIdx.x % fours;
-#pragma unroll 2
-    for (uint token = lowest; token < count; token += TOKEN_STEP) {
-        if (token < begin || token >= end) hand_over(place(split, token), sums[token * pitch]);
+/* Where a thread's sums of a token lie in shared memory. It keeps to one four of columns. */
+struct shared_sums {
+    uint rows = blockDim.x / WARP_THREADS * WARP_ROWS, own, first_token, token_step;
+
+    METHOD shared_sums(uint fours)
+        : own(threadIdx.x % fours * 4),
+          first_token(threadIdx.x / fours),
+          token_step(blockDim.x / fours) {}
+
+    METHOD float4 of(uint token, uint offset = 0) const {
+        return element<float4>(shared_memory,
+                               (token * (rows + WIDE_SUM_PADDING) + own + offset) / 4);
     }
-    float4 total = {};
-    for (uint token = begin + lowest, sender = 0; token < end;) {
-        address places[AT_ONCE];
-        uint next_token = token, next_sender = sender;
-        EACH (i, AT_ONCE) {
-            const bool is_sent = next_token < end && next_sender != split;
-            places[i] = is_sent ? place(next_sender, next_token) : ABSENT;
-            if (++next_sender == a.splits) next_sender = 0, next_token += TOKEN_STEP;
-        }
-        float4 parts[AT_ONCE];
-        receive(parts, [&](uint i) { return places[i]; });
-        EACH (i, AT_ONCE) {
-            if (token >= end) break;
-            clear_received(places[i]);
-            total = add_scaled(total, sender == split ? sums[token * pitch] : parts[i], 1);
-            if (++sender < a.splits) continue;
-            sums[token * pitch] = total;
-            total = {}, sender = 0, token += TOKEN_STEP;
-        }
+};
+
+FUNCTION void store_partials(const wide_arguments &a, const wide_job &job, uint head, uint split) {
+    const shared_sums sums(blockDim.x / WARP_THREADS * WARP_ROWS / 4);
+#pragma unroll 4
+    for (uint token = sums.first_token; token < job.count; token += sums.token_step) {
+        STORE_FLOAT4(partial_row(a, head, job.first + token, split),
+                     (blockIdx.y * sums.rows + sums.own) / 4, sums.of(token));
     }
-    __syncthreads();
 }
 
-/* Writes some tokens' results from sums in shared memory. A thread keeps to four columns. */
-FUNCTION void finish_tile(const wide_arguments &a, const wide_job &job, uint head, uint begin,
-                          uint end) {
-    constexpr uint AT_ONCE = 4;
-    const product_output &output = a.output;
-    const uint rows = blockDim.x / WARP_THREADS * WARP_ROWS, pitch = rows + WIDE_SUM_PADDING;
-    const uint fours = (output.is_gated ? rows / 2 : rows) / 4, step = blockDim.x / fours;
-    const uint own = threadIdx.x % fours * 4;
-    const auto [part, row] = row_place(a, blockIdx.y, rows, own);
-    const tiled_matrix &matrix = a.parts[part];
-    if (row >= divide_up(matrix.rows, BLOCK_COLUMNS) * BLOCK_COLUMNS) return;
-    const uint first_column = matrix.first_column + head * matrix.rows;
-    const uint live = row < matrix.rows ? least(matrix.rows - row, 4) : 0;
-    const address result = floats_on(output.result, first_column + row);
-    const address residual = floats_on(output.residual, first_column + row);
-    const bool is_aligned = live == 4 && (result | residual) % 16 == 0 &&
-                            (output.stride | output.residual_stride) % 4 == 0;
-    const tiled_matrix &factor = a.parts[1];
-    const float scale = scale_of(matrix, job.matrix);
-    const float factor_scale = output.is_gated ? scale_of(factor, job.matrix) : 0;
-    float bias[4], factor_bias[4];
-    EACH (j, 4) {
-        bias[j] = bias_of(matrix, job.matrix, row + j);
-        factor_bias[j] = output.is_gated ? bias_of(factor, job.matrix, row + j) : 0;
+FUNCTION void finish_tile(const wide_arguments &a, const wide_job &job, uint head) {
+    constexpr uint AT_ONCE = 8;
+    const shared_sums sums(fours_of(a, blockDim.x / WARP_THREADS * WARP_ROWS));
+    const uint step = sums.token_step;
+    const result_columns columns(a, row_place(a, blockIdx.y, sums.rows, sums.own), head,
+                                 job.matrix);
+    if (!columns.is_wanted) return;
+    if (!columns.is_simple()) {
+#pragma unroll 2
+        for (uint token = sums.first_token; token < job.count; token += step) {
+            columns.write(job.first + token, sums.of(token),
+                          sums.of(token, a.output.is_gated ? sums.rows / 2 : 0),
+                          columns.residual_of(job.first + token));
+        }
+        return;
     }
-    const bool needs_finishing = !is_plain(output);
-    for (uint first = begin + threadIdx.x / fours; first < end; first += AT_ONCE * step) {
+#pragma unroll 1
+    for (uint first = sums.first_token; first < job.count; first += AT_ONCE * step) {
         float4 addends[AT_ONCE];
-        uint result_rows[AT_ONCE];
         EACH (i, AT_ONCE) {
-            const uint staged_row = job.first + least(first + i * step, end - 1);
-            result_rows[i] = a.result_rows ? LOAD_UINT(a.result_rows, staged_row) : staged_row;
-            addends[i] = load_four(row_at(residual, staged_row, output.residual_stride), 0,
-                                   output.residual ? live : 0, is_aligned);
+            const uint token = first + i * step;
+            addends[i] =
+                load_if(a.output.residual && token < job.count,
+                        row_at(columns.residual, job.first + token, a.output.residual_stride));
         }
         EACH (i, AT_ONCE) {
             const uint token = first + i * step;
-            if (token >= end) break;
-            const float4 *sums = (const float4 *)shared_memory + (token * pitch + own) / 4;
-            const float4 own_sums = sums[0], factors = output.is_gated ? sums[fours] : float4{};
-            float y[4];
-            EACH (j, 4) y[j] = fmaf(float_of_four(own_sums, j), scale, bias[j]);
-            if (needs_finishing)
-                EACH (j, 4) {
-                    y[j] = finished(output, y[j],
-                                    fmaf(float_of_four(factors, j), factor_scale, factor_bias[j]));
-                }
-            EACH (j, 4) y[j] = j < live ? y[j] + float_of_four(addends[i], j) : 0;
-            if (a.staged_result)
-                store_staged(a.staged_result, a.input_rows, job.first + token, row, y);
-            if (!output.result) continue;
-            store_four(row_at(result, result_rows[i], output.stride), 0, live, is_aligned,
-                       {y[0], y[1], y[2], y[3]});
+            if (token < job.count)
+                columns.write_simply(job.first + token, sums.of(token), addends[i]);
         }
     }
 }
@@ -110,8 +67,7 @@ FUNCTION void multiply_job(const wide_arguments &a, const wide_job &job) {
     const uint warp = warp_index(), warps = blockDim.x / WARP_THREADS;
     const row_place place(a, blockIdx.y, warps * WARP_ROWS, warp * WARP_ROWS);
     const tiled_matrix &matrix = a.parts[place.part];
-    /* Warps past the last row repeat it, since four must multiply together. */
-    const uint tile = least(place.row, matrix.rows - 1) / WARP_ROWS;
+    const uint tile = tile_at_row(matrix, place.row);
     const uint first = split * a.blocks / a.splits,
                blocks = (split + 1) * a.blocks / a.splits - first;
     const address tiles = block_address(matrix, job.matrix, tile, a.blocks, first);
@@ -128,7 +84,6 @@ FUNCTION void multiply_job(const wide_arguments &a, const wide_job &job) {
     with_format(__shfl_sync(~0u, matrix.format, 0), [&](auto format) {
         multiply_blocks<typename decltype(format)::type, N>(ring, inputs, blocks, sums);
     });
-
     __syncthreads();
     const uint pitch = warps * WARP_ROWS + WIDE_SUM_PADDING, lane = lane_index();
     float *own = (float *)shared_memory + lane % 4 * 2 * pitch + warp * WARP_ROWS + lane / 4;
@@ -163,10 +118,7 @@ FUNCTION void multiply_wide(const wide_arguments &a) {
         return;
     }
     multiply_fitted<MOST, LEAST>(a, job);
-    const uint share = divide_up(job.count, a.splits);
-    const uint begin = split * share, end = least(begin + share, job.count);
-    if (a.splits > 1) join_splits(a, job.count, begin, end);
-    finish_tile(a, job, head, begin, end);
+    a.splits > 1 ? store_partials(a, job, head, split) : finish_tile(a, job, head);
 }
 
 /* The first two leave registers for the next kernel to start beside them. */

@@ -10,7 +10,7 @@
 #include "run/session.h"
 #include "subject.h"
 
-enum { SEQUENCES = 4, MAX_STEPS = 32, MAX_TOKENS = 4096 };
+enum { SEQUENCES = 20, MAX_STEPS = 32, MAX_TOKENS = 4096 };
 
 /* "steps=" lists steps between slashes. A step gives each sequence's token count, between plus
  * signs. Every token is an output; after an "l" only the last of each span, after an "n" none. */

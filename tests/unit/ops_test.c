@@ -33,6 +33,8 @@
 #define SHORT " steps=3/34+1+9/1+1+1/0+33n/31+2+5l/1"
 /* NVIDIA's NaN has every bit of its fraction set. */
 #define SPOILED " first={nan(0x3fffff),-inf} "
+/* More sequences than a small step has tokens, each with one. */
+#define LONE " steps=70+3+0+64/1+1+1+1+1+1+1+1+1+1+1+1+1+1+1+1+1+1+1/2+0+1"
 #define LATENT "kv_heads=1 prefix=512 width=64 value_width=512 value_in_key "
 
 static const char *const small_cases[] = {
@@ -72,6 +74,12 @@ static const char *const small_cases[] = {
     "matmul type=F16 made=1200 columns=900 rows=1200 {rms,rms gain extreme bias parts=3,"
     "rms gain gated silu} steps=3/8",
     "matmul type=F16 columns=1024 rows=600 gated silu residual steps=8",
+    /* A GPU splits long rows, and hands short results straight on. */
+    "matmul type=F16 made=1024 columns=260 rows=40 {,residual,rms,rms gain,rms gain extreme,"
+    "layer gain} steps=1/2/17/130",
+    "matmul type=F16 made=1024 columns={4100,8200} rows=8 rms gain steps=1/9",
+    "matmul type=Q8_0 columns=1024 rows=70 {gated gelu bias softcap,parts=3 residual,heads=2} "
+    "steps=17/130",
     "map {,silu,gelu,sigmoid} {,extreme,softcap factor addend scale offset=3}" FEW,
     "map {factor,addend,softcap,sigmoid repeated factor addend,selected addend}",
     "map silu factor width=1" MANY,
@@ -93,6 +101,9 @@ static const char *const small_cases[] = {
     "attend heads={2,20} kv_heads=1 width={72,128,256} rope=64 {,halves qk_norm gain "
     "v_norm,window=5} "
     "steps=62n/1/3/2+9/1+1+1/16/49n/15",
+    "attend heads={4,20} kv_heads=1 rope=64 {,cache=Q8_0,window=40 sinks}" LONE,
+    "attend heads=2 " LATENT LONE,
+    "{conv,delta,scan}" LONE,
     "attend heads=2 window={1,16,64,100} {cache=F32,sinks alibi softcap}",
     "attend heads=2 window=40 {sees=9,shared,cache=Q8_0 rope=64}",
     "attend heads={2,20} kv_heads=1 width={7,1024} cache={F32,F16} steps=3/5+2/1+1",
