@@ -49,6 +49,7 @@ static int64_t check_norm(const norm_op *norm) {
 
 static int64_t check_matmul(const matmul_op *product) {
     const weight *first = product->parts[0].matrix;
+    if (product->act == ACT_CLAMPED_SWIGLU) return 0;
     if (first->count > 1) {
         const bool fits = has_heads(product->input, first->count, first->columns);
         return fits ? (int64_t)first->count * first->rows : 0;

@@ -78,6 +78,7 @@ affordable() {
 
 @test "an adapter that does not fit is refused" { check_models bad_adapters llama; }
 @test "a missing or misshapen tensor is named" { check_models damage qwen35moe gpt2 phi3; }
+@test "a dense layer among clamped experts is refused" { check_models clamped_dense gpt-oss; }
 @test "an unused tensor, a bad setting and NaN are named" { check_models strangers llama; }
 
 @test "llama.cpp's command line runs a DeepSeek file" {

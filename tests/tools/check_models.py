@@ -144,6 +144,16 @@ def strangers(model: Model) -> None:
     expect_refusal(poisoned, "NaN or infinite")
 
 
+def clamped_dense(model: Model) -> None:
+    """Only experts can be clamped, so a shared one must not run unclamped."""
+    shared = model.copy()
+    for part in ("gate", "up", "down"):
+        first = model.tensors[f"blk.0.ffn_{part}_exps.weight"][0]
+        shared.tensors[f"blk.0.ffn_{part}_shexp.weight"] = first
+        shared.tensors[f"blk.0.ffn_{part}_shexp.bias"] = first[:, 0]
+    expect_refusal(shared, "of blk.0.ffn_gate_shexp.weight do not fit together")
+
+
 def main() -> None:
     check: Callable[[Model], None] = globals()[sys.argv[1]]
     TOKENS.write_text(f"{make_family.tokens()[:24]}\n")
