@@ -218,7 +218,7 @@ bool cuda_lower_attend(gpu_lowering *lowering) {
         emit_spans(lowering, shape, a, is_small);
         return true;
     }
-    /* In a large step of generation no span is long, and an idle dispatch costs least first. */
+    /* A step may well have no long span, and an idle dispatch costs least first. */
     flash_arguments shortest = a;
     shortest.span_tiles = DIVIDE_UP(a.sharers, FEW_ROWS);
     shortest.most_tokens = MAX_OF(FEW_ROWS / a.sharers, 1);

@@ -4,15 +4,18 @@ CUDA ?= $(if $(NVCC),$(shell $(NVCC) --version | grep -cE 'release (1[2-9]|[2-9]
 # Machine code for Hopper. The driver compiles PTX for other GPUs on first use, and caches it.
 CUDA_TARGETS ?= compute_90a,code=sm_90a compute_80,code=compute_80 compute_75,code=compute_75
 CUDA_IMAGES := $(BUILD)/cuda
-FLAGS_backends/cuda/images.c := -DCUDA_IMAGES='"$(CUDA_IMAGES)"'
+# A kernel is looked for in each module in turn, and most that a step needs are in the first.
+CUDA_MODULES := $(basename $(notdir $(wildcard kernels/cuda/*.cu))) rows
+CUDA_MODULES := narrow $(filter-out narrow,$(CUDA_MODULES))
+FLAGS_backends/cuda/images.c := -DCUDA_IMAGES='"$(CUDA_IMAGES)"' \
+	-D'CUDA_MODULES(X)=$(foreach name,$(CUDA_MODULES),X($(name)))'
 
 ifeq ($(CUDA),1)
 LIBRARY_SOURCES += $(wildcard backends/cuda/*.c)
 DEFINES += -DINGOT_HAS_CUDA
 
 vpath %.cu kernels/cuda kernels/gpu
-$(call object,backends/cuda/images.c): \
-	$(patsubst %.cu,$(CUDA_IMAGES)/%.fatbin,$(notdir $(wildcard kernels/cuda/*.cu)) rows.cu)
+$(call object,backends/cuda/images.c): $(CUDA_MODULES:%=$(CUDA_IMAGES)/%.fatbin)
 
 $(CUDA_IMAGES)/%.fatbin: %.cu
 	@mkdir -p $(@D)

@@ -52,7 +52,8 @@ static uint lay_out(const cuda_device *cuda, wide_arguments *a, uint tokens, uin
 static uint choose_splits(const gpu_lowering *lowering, const wide_arguments *a, uint tiles) {
     const uint processors = lowering->device->processors;
     const uint alone = MIN_OF(processors / tiles, a->blocks / 2);
-    const uint paired = a->tokens < MOST_TOKENS ? MIN_OF(2 * processors / tiles, a->blocks / 4) : 0;
+    const bool has_most = a->tokens == wide_tokens(lowering, MOST_TOKENS);
+    const uint paired = has_most ? 0 : MIN_OF(2 * processors / tiles, a->blocks / 4);
     return a->jobs ? 1 : MAX_OF(MIN_OF(MAX_OF(alone, paired), MOST_SPLITS), 1);
 }
 

@@ -124,7 +124,8 @@ void gpu_emit(gpu_lowering *lowering, gpu_dispatch dispatch, const void *argumen
 /* Memory, aligned to 1024, that is the current op's until its last dispatch. It starts undefined,
  * but every op's begins at the same address, so the next op's first takes can find it again. */
 gpu_address gpu_take_scratch(gpu_lowering *lowering, size_t bytes);
-/* The same, but it holds zeros when a dispatch starts, and must when that ends. */
+/* The same, but it holds zeros when a dispatch starts, and must when that ends. In `revise`, that
+ * goes for the whole plan. */
 gpu_address gpu_take_zeros(gpu_lowering *lowering, size_t bytes);
 /* Scratch memory that lies apart from all of gpu_take_scratch's, the next op's too. */
 gpu_address gpu_take_spare(gpu_lowering *lowering, size_t bytes);

@@ -68,7 +68,7 @@ static bool lower_all(gpu_lowering *lowering) {
         if (!driver->lower || !driver->lower(lowering)) gpu_lower_portably(lowering);
     }
     EACH_POOL(kind) lowering->pools[kind].used = lowering->pools[kind].needed;
-    if (driver->revise) driver->revise(lowering);
+    if (driver->revise && !lowering->failed) driver->revise(lowering);
     return !lowering->failed;
 }
 

@@ -284,7 +284,7 @@ STRUCT(merge_arguments) {
     uint rows, columns, splits, team; /* the first two of a tile */
 };
 
-/* For a step of at most FEW_ROWS tokens, whose queries, keys and values attention makes itself. It
+/* For spans of at most FEW_ROWS tokens, whose queries, keys and values attention makes itself. It
  * keeps them after its stages: the rows of its tile, then a key and a value for each token. */
 STRUCT(rotating_arguments) {
     flash_arguments flash;

@@ -1,4 +1,4 @@
-/* ROPE_STORE within attention, for a small step. A group makes its own queries, and the keys and
+/* ROPE_STORE within attention, for short spans. A group makes its own queries, and the keys and
  * values that the step adds to its span, as halves in shared memory. */
 #ifndef INGOT_KERNELS_CUDA_FRESH_ROWS_H
 #define INGOT_KERNELS_CUDA_FRESH_ROWS_H

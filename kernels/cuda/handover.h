@@ -2,7 +2,7 @@
  *
  * They travel through memory that starts as zeros. No word is sent as zero, so the receiver reads
  * until all have come, and then clears them. This assumes that groups start in the order of their
- * indices: a sender comes before its receiver, or among the few just after it. */
+ * indices: a sender comes before its receiver. */
 #ifndef INGOT_KERNELS_CUDA_HANDOVER_H
 #define INGOT_KERNELS_CUDA_HANDOVER_H
 

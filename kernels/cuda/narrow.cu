@@ -48,8 +48,8 @@ struct alignas(NARROW_RESULT_BYTES) narrow_result {
 
     METHOD void load_residual(const product_output &output) {
         if (!output.residual || column == ~0u) return;
-        residual =
-            __ldcg(GLOBAL(float, output.residual) + (blockIdx.z * output.residual_stride + column));
+        residual = __uint_as_float(
+            read_word(floats_on(output.residual, blockIdx.z * output.residual_stride + column)));
     }
 
     METHOD void write(const narrow_arguments &a) const {

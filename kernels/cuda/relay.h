@@ -4,7 +4,9 @@
  * The maker also sends its result, as in handover.h, to a relay: memory that holds zeros and that
  * nothing else in the step uses. The reader takes its input from there as the words arrive. Both
  * still call AWAIT_INPUTS before they write a result, so any word that has come shows that all
- * kernels before its maker have ended. The step's last kernel clears the relays. */
+ * kernels before its maker have ended. Their results can then be read past the L1 cache, on the
+ * assumption that no load starts before the loop that waits for that word has ended. The step's
+ * last kernel clears the relays. */
 #ifndef INGOT_KERNELS_CUDA_RELAY_H
 #define INGOT_KERNELS_CUDA_RELAY_H
 
