@@ -15,7 +15,7 @@ enum {
     PROCESSOR_SHARED = 81,
     GROUP_SHARED = 97
 };
-enum { MOST_DYNAMIC_SHARED = 8, SHARED_CARVEOUT = 9, EARLY_START = 6 };
+enum { STATIC_SHARED = 1, MOST_DYNAMIC_SHARED = 8, SHARED_CARVEOUT = 9, EARLY_START = 6 };
 
 typedef struct {
     int id;
@@ -50,6 +50,7 @@ static struct {
     int (*retain_context)(void **context, int handle);
     int (*release_context)(int handle);
     int (*set_context)(void *context);
+    int (*ask_function)(int *value, int attribute, void *function);
     int (*set_function)(void *function, int attribute, int value);
     int (*launch)(const launch_config *config, void *function, void **arguments, void **extra);
     int (*describe_error)(int code, const char **text);
@@ -65,6 +66,14 @@ static const char *describe_error(int code) {
     return cuda.describe_error(code, &text) ? "unknown error" : text;
 }
 
+/* A portable kernel may declare more than DECLARED_SHARED. */
+static int allow_all_shared(const cuda_device *self, void *function) {
+    int declared = 0;
+    const int code = cuda.ask_function(&declared, STATIC_SHARED, function);
+    const int room = (int)self->shared_alone - MAX_OF(declared - DECLARED_SHARED, 0);
+    return code ? code : cuda.set_function(function, MOST_DYNAMIC_SHARED, room);
+}
+
 /* Kernels run side by side on a multiprocessor only if they divide its memory in the same way. */
 static int launch(stream_device *base, void *function, const gpu_dispatch *dispatch) {
     const cuda_device *self = (cuda_device *)base;
@@ -77,8 +86,7 @@ static int launch(stream_device *base, void *function, const gpu_dispatch *dispa
                                   self->is_hopper};
     void *arguments[] = {(void *)dispatch->arguments};
     int code = self->is_hopper ? cuda.set_function(function, SHARED_CARVEOUT, 100) : 0;
-    if (!code && dispatch->shared_bytes)
-        code = cuda.set_function(function, MOST_DYNAMIC_SHARED, (int)self->shared_alone);
+    if (!code && dispatch->shared_bytes) code = allow_all_shared(self, function);
     return code ? code : cuda.launch(&config, function, arguments, NULL);
 }
 
@@ -92,6 +100,7 @@ static void load_driver(void) {
         {&cuda.retain_context, "cuDevicePrimaryCtxRetain"},
         {&cuda.release_context, "cuDevicePrimaryCtxRelease_v2"},
         {&cuda.set_context, "cuCtxSetCurrent"},
+        {&cuda.ask_function, "cuFuncGetAttribute"},
         {&cuda.set_function, "cuFuncSetAttribute"},
         {&cuda.launch, "cuLaunchKernelEx"},
         {&cuda.describe_error, "cuGetErrorString"},
@@ -175,6 +184,7 @@ static bool lower(gpu_lowering *lowering) {
     switch (lowering->node->kind) {
     case OP_MATMUL: cuda_lower_matmul(lowering); return true;
     case OP_EXPERTS: cuda_lower_experts(lowering); return true;
+    case OP_SCAN: cuda_lower_scan(lowering); return true;
     case OP_NORM: return cuda_folds_norm(lowering, lowering->node);
     case OP_ROUTE: return cuda_lower_route(lowering);
     case OP_ROPE_STORE: return cuda_attends_with(lowering, lowering->node);

@@ -32,6 +32,7 @@ tiled_matrix cuda_tiled_matrix(const weight *matrix, float scale, const weight *
 
 void cuda_lower_matmul(gpu_lowering *lowering);
 void cuda_lower_experts(gpu_lowering *lowering);
+void cuda_lower_scan(gpu_lowering *lowering);
 /* These return false for what only the portable kernels take. */
 bool cuda_lower_route(gpu_lowering *lowering);
 bool cuda_lower_delta(gpu_lowering *lowering);
