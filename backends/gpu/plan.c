@@ -54,20 +54,19 @@ gpu_address gpu_take_spare(gpu_lowering *lowering, size_t bytes) {
     return take(lowering, GPU_SPARE, bytes);
 }
 
-#define EACH_POOL(kind) for (int kind = 0; kind < GPU_POOL_COUNT; kind++)
-
 static bool lower_all(gpu_lowering *lowering) {
     const program *work = lowering->work;
     const gpu_driver *driver = lowering->device->driver;
     lowering->dispatch_count = 0;
-    EACH_POOL(kind) lowering->pools[kind].needed = 0;
+    for (int kind = 0; kind < GPU_POOL_COUNT; kind++) lowering->pools[kind].needed = 0;
     for (int i = 0; i < work->op_count && !lowering->failed; i++) {
         lowering->node = &work->ops[i];
-        EACH_POOL(kind) lowering->pools[kind].used = 0;
+        for (int kind = 0; kind < GPU_POOL_COUNT; kind++) lowering->pools[kind].used = 0;
         if (!gpu_max_rows(lowering, lowering->node->out)) continue;
         if (!driver->lower || !driver->lower(lowering)) gpu_lower_portably(lowering);
     }
-    EACH_POOL(kind) lowering->pools[kind].used = lowering->pools[kind].needed;
+    for (int kind = 0; kind < GPU_POOL_COUNT; kind++)
+        lowering->pools[kind].used = lowering->pools[kind].needed;
     if (driver->revise && !lowering->failed) driver->revise(lowering);
     return !lowering->failed;
 }
@@ -125,7 +124,7 @@ void *gpu_prepare(device *self, const program *work, ingot_error *error) {
     /* The first pass's addresses are never used, but must not look absent. */
     gpu_lowering lowering = {(gpu_device *)self, work, .step = gpu_address_of(work->step_copy),
                              .error = error};
-    EACH_POOL(kind) lowering.pools[kind].start = POOL_ALIGNMENT;
+    for (int kind = 0; kind < GPU_POOL_COUNT; kind++) lowering.pools[kind].start = POOL_ALIGNMENT;
     const bool ok = record_plan(&lowering, plan);
     free(lowering.dispatches);
     if (ok) return plan;
