@@ -23,14 +23,15 @@ FUNCTION void choose_among(const route_arguments &a, uint row, uint ranks, bool 
     const auto score_of = [&](uint logit) {
         return a.is_sigmoid ? sigmoid(__uint_as_float(logit)) : __uint_as_float(logit);
     };
-    uint keys[HELD], own = 0, lowest;
+    uint words[HELD], lowest;
     do {
         lowest = 1;
-        EACH (i, HELD) keys[i] = logit_of(i * WARP_THREADS + lane_index());
-        EACH (i, HELD) lowest = min(lowest, keys[i]);
+        EACH (i, HELD) words[i] = logit_of(i * WARP_THREADS + lane_index());
+        EACH (i, HELD) lowest = min(lowest, words[i]);
     } while (is_relayed && __any_sync(~0u, !lowest));
+    uint keys[HELD], own = 0;
     float scores[HELD];
-    EACH (i, HELD) scores[i] = score_of(keys[i]);
+    EACH (i, HELD) scores[i] = score_of(words[i]);
     EACH (i, HELD) {
         const uint expert = i * WARP_THREADS + lane_index();
         const float bias = a.bias ? LOAD_FLOAT(a.bias, least(expert, a.experts - 1)) : 0;
