@@ -156,6 +156,11 @@ static const char *const small_cases[] = {
 };
 
 static const char *const large_cases[] = {
+    "embed " EVERY_TYPE MANY,
+    "matmul " EVERY_TYPE "columns=1024 rows=136" MANY,
+    "moe silu " EVERY_TYPE "hidden=256 experts=4" MANY,
+    "attend heads=2 kv_heads=1 rope=64 cache={F32,F16,Q8_0,Q4_0}" MANY,
+    "pick width=9000 count={1,40}" MANY,
     "embed type={Q4_K,Q6_K,F16} width=4096" MANY,
     "norm rms gain width={4096,8192}" MANY,
     "matmul " EVERY_TYPE "columns=4096 rows=1024 rms gain steps=1/4/8/70",
