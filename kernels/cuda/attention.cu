@@ -127,7 +127,7 @@ struct flash {
         }
         uint weights[KEYS / 4];
         softmax.adjust(a, tile, scores, i, first_key);
-        softmax.weigh(scores, weights, i > 0);
+        softmax.weigh(scores, weights);
         add_values<warp_product, VALUE_SLABS>(
             softmax.sums, weights, keys + KEY_SLABS * PAGE_PANEL_BYTES, PAGE_PANEL_BYTES);
     }
@@ -140,7 +140,6 @@ struct flash {
         softmax.gather_totals();
         __syncthreads();
         EACH (half, 2) {
-            if (IS_FEW && 8 * half >= tile.rows) break;
             const uint row = threadIdx.x / WARP_THREADS * 16 + lane_index() / 4 + 8 * half;
             float2 *pairs = (float2 *)shared_memory + row * PITCH / 2 + lane_index() % 4;
             const float *sums = softmax.sums + 2 * half;
@@ -152,19 +151,10 @@ struct flash {
 
     /* Of all the warps that hold this row. */
     METHOD weighted_sums shared_sums(uint row, uint column) const {
-        const auto of_warp = [&](uint warp, uint at) {
-            return (const float *)shared_memory + (warp * 16 + row) * PITCH + at;
-        };
-        float2 ends[KEY_WARPS];
         weighted_sums found;
         EACH (warp, KEY_WARPS) {
-            ends[warp] = *(const float2 *)of_warp(warp, COLUMNS);
-            found.top = fmaxf(found.top, ends[warp].x);
-        }
-        EACH (warp, KEY_WARPS) {
-            const float weight = power_of_two(ends[warp].x - found.top);
-            found.sums = add_scaled(found.sums, *(const float4 *)of_warp(warp, column), weight);
-            found.total = fmaf(ends[warp].y, weight, found.total);
+            const float *own = (const float *)shared_memory + (warp * 16 + row) * PITCH;
+            found.add(*(const float4 *)(own + column), own[COLUMNS], own[COLUMNS + 1]);
         }
         return found;
     }

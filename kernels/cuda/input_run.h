@@ -119,15 +119,9 @@ struct input_run {
             parts[i] = x[i].x * x[i].x + x[i].y * x[i].y + x[i].z * x[i].z + x[i].w * x[i].w;
             x[i] = {x[i].x * gain[i].x, x[i].y * gain[i].y, x[i].z * gain[i].z, x[i].w * gain[i].w};
         }
-        float squares = (parts[0] + parts[1]) + (parts[2] + parts[3]), scale = INPUT_SCALE;
-        if (as_bytes) {
-            put(0, x, scale);
-            squares = warp_sum(squares);
-        } else {
-            squares = warp_sum(squares);
-            scale = NORMED_RUN_LENGTH * rsqrtf(squares + 1e-30f);
-            put(0, x, scale);
-        }
+        const float squares = warp_sum((parts[0] + parts[1]) + (parts[2] + parts[3]));
+        const float scale = as_bytes ? INPUT_SCALE : NORMED_RUN_LENGTH * rsqrtf(squares + 1e-30f);
+        put(0, x, scale);
         if (!lane_index() && !place.own_tile) element<float>(shared_memory, place.member) = squares;
         return __fdividef(INPUT_SCALE, scale);
     }

@@ -83,8 +83,7 @@ struct running_softmax {
         }
     }
 
-    /* Until it `has_sums`, there are none to shrink. */
-    METHOD void weigh(float (&scores)[KEYS / 2], uint (&weights)[KEYS / 4], bool has_sums = true) {
+    METHOD void weigh(float (&scores)[KEYS / 2], uint (&weights)[KEYS / 4]) {
         float shrink[2];
         EACH (half, 2) {
             float top = tops[half];
@@ -100,7 +99,7 @@ struct running_softmax {
             totals[i % 2] += x + y;
             weights[i] = round_pair(x, y);
         }
-        if (!has_sums || __all_sync(~0u, shrink[0] == 1 && shrink[1] == 1)) return;
+        if (__all_sync(~0u, shrink[0] == 1 && shrink[1] == 1)) return;
         EACH (i, COLUMNS / 2) sums[i] *= shrink[i / 2 % 2];
     }
 

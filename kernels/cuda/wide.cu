@@ -3,9 +3,11 @@
  * split among several, whose sums join.cu adds up. */
 #include "result_columns.h"
 
+FUNCTION uint rows_of_group() { return blockDim.x / WARP_THREADS * WARP_ROWS; }
+
 /* Where a thread's sums of a token lie in shared memory. It keeps to one four of columns. */
 struct shared_sums {
-    uint rows = blockDim.x / WARP_THREADS * WARP_ROWS, own, first_token, token_step;
+    uint rows = rows_of_group(), own, first_token, token_step;
 
     METHOD shared_sums(uint fours)
         : own(threadIdx.x % fours * 4),
@@ -19,7 +21,7 @@ struct shared_sums {
 };
 
 FUNCTION void store_partials(const wide_arguments &a, const wide_job &job, uint head, uint split) {
-    const shared_sums sums(blockDim.x / WARP_THREADS * WARP_ROWS / 4);
+    const shared_sums sums(rows_of_group() / 4);
 #pragma unroll 4
     for (uint token = sums.first_token; token < job.count; token += sums.token_step) {
         STORE_FLOAT4(partial_row(a, head, job.first + token, split),
@@ -29,7 +31,7 @@ FUNCTION void store_partials(const wide_arguments &a, const wide_job &job, uint 
 
 FUNCTION void finish_tile(const wide_arguments &a, const wide_job &job, uint head) {
     constexpr uint AT_ONCE = 8;
-    const shared_sums sums(fours_of(a, blockDim.x / WARP_THREADS * WARP_ROWS));
+    const shared_sums sums(fours_of(a, rows_of_group()));
     const uint step = sums.token_step;
     const result_columns columns(a, row_place(a, blockIdx.y, sums.rows, sums.own), head,
                                  job.matrix);
@@ -64,8 +66,8 @@ FUNCTION void finish_tile(const wide_arguments &a, const wide_job &job, uint hea
 template <int N>
 FUNCTION void multiply_job(const wide_arguments &a, const wide_job &job) {
     const uint head = blockIdx.z, split = blockIdx.x % a.splits;
-    const uint warp = warp_index(), warps = blockDim.x / WARP_THREADS;
-    const row_place place(a, blockIdx.y, warps * WARP_ROWS, warp * WARP_ROWS);
+    const uint warp = warp_index();
+    const row_place place(a, blockIdx.y, rows_of_group(), warp * WARP_ROWS);
     const tiled_matrix &matrix = a.parts[place.part];
     const uint tile = tile_at_row(matrix, place.row);
     const uint first = split * a.blocks / a.splits,
@@ -85,7 +87,7 @@ FUNCTION void multiply_job(const wide_arguments &a, const wide_job &job) {
         multiply_blocks<typename decltype(format)::type, N>(ring, inputs, blocks, sums);
     });
     __syncthreads();
-    const uint pitch = warps * WARP_ROWS + WIDE_SUM_PADDING, lane = lane_index();
+    const uint pitch = rows_of_group() + WIDE_SUM_PADDING, lane = lane_index();
     float *own = (float *)shared_memory + lane % 4 * 2 * pitch + warp * WARP_ROWS + lane / 4;
     EACH (i, N / 2) own[(i / 4 * 8 + i % 2) * pitch + i / 2 % 2 * 8] = sums[i];
     __syncthreads();
