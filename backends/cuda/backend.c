@@ -221,7 +221,6 @@ static void learn_kernels(cuda_device *self) {
 static device *open_device(int index, int threads, ingot_error *error) {
     static const gpu_driver driver = {STREAM_DRIVER_ENTRIES, .load_matrix = cuda_load_matrix,
                                       .lower = lower, .revise = revise};
-    (void)threads;
     if (index >= device_count()) {
         error_set(error, "there is no device cuda:%d", index);
         return NULL;
@@ -235,7 +234,7 @@ static device *open_device(int index, int threads, ingot_error *error) {
         (version_of(self) >= OLDEST_VERSION ||
          FAIL(error, "cuda:%d is older than compute capability 7.5; try --device vulkan or cpu",
               index)) &&
-        stream_start(&self->stream, cuda_images, error)) {
+        stream_start(&self->stream, cuda_images, threads, error)) {
         learn_kernels(self);
         return &self->stream.gpu.base;
     }

@@ -6,6 +6,7 @@
 #ifndef INGOT_GPU_H
 #define INGOT_GPU_H
 
+#include "base/threads.h"
 #include "graph/backend.h"
 
 /* Kernels name memory by address, so no tensor meets a limit on bindings. */
@@ -96,8 +97,9 @@ typedef struct {
 struct gpu_device {
     device base;
     const gpu_driver *driver;
-    int processors; /* multiprocessors or compute units; a guess where the driver is silent */
-    int wave;       /* lanes that run in step */
+    int processors;       /* multiprocessors or compute units; a guess where the driver is silent */
+    int wave;             /* lanes that run in step */
+    thread_pool *loaders; /* from gpu_start_loaders; the driver frees it */
     gpu_pool
         *pools[GPU_POOL_COUNT]; /* the layer's own; each starts NULL, and goes with the last plan */
 };
@@ -114,6 +116,17 @@ bool gpu_measure_bandwidth(device *self, double *bytes_per_second, ingot_error *
     .load_weight = gpu_load_weight, .free_weight = gpu_free_weight, .accepts = gpu_accepts, \
     .prepare = gpu_prepare, .free_plan = gpu_free_plan, .run = gpu_run,                     \
     .measure_bandwidth = gpu_measure_bandwidth
+
+bool gpu_start_loaders(gpu_device *self, int threads, ingot_error *error);
+
+/* The loaders take `count` items, `run` at a time. A run should hold about GPU_RUN_BYTES. */
+enum { GPU_RUN_BYTES = 512 << 10 };
+typedef void gpu_run_work(void *context, size_t first, size_t count);
+void gpu_share_runs(gpu_device *self, size_t count, size_t run, gpu_run_work *work, void *context);
+
+/* memcpy and file_drop_pages, by the loaders. */
+void gpu_copy_on_host(gpu_device *self, void *to, const void *from, size_t size);
+void gpu_drop_pages(gpu_device *self, const uint8_t *start, size_t size);
 
 /* Copies a weight to a new buffer in layout 0. */
 bool gpu_upload_weight(gpu_device *self, const weight *source, gpu_weight *to, ingot_error *error);

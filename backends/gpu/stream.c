@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 
-enum { PINNED_BYTES = 8 << 20, NON_BLOCKING_STREAM = 1, CAPTURE_THIS_THREAD = 1 };
+enum { PINNED_BYTES = 32 << 20, NON_BLOCKING_STREAM = 1, CAPTURE_THIS_THREAD = 1 };
 
 bool stream_find_symbols(void *library, const stream_symbol *symbols, size_t count) {
     for (size_t i = 0; i < count; i++) {
@@ -31,7 +31,7 @@ static stream_device *enter(void *base) {
     return self;
 }
 
-bool stream_start(stream_device *self, const void *const *images, ingot_error *error) {
+bool stream_start(stream_device *self, const void *const *images, int threads, ingot_error *error) {
     const stream_api *api = self->api;
     int code = api->make_current(self);
     if (!code) code = api->create_stream(&self->stream, NON_BLOCKING_STREAM);
@@ -41,7 +41,7 @@ bool stream_start(stream_device *self, const void *const *images, ingot_error *e
         code = api->load_module(&self->modules[self->module_count], *images);
         if (!stream_check(self, code, "loading kernels", error)) return false;
     }
-    return true;
+    return gpu_start_loaders(&self->gpu, threads, error);
 }
 
 void stream_stop(stream_device *self) {
@@ -50,6 +50,7 @@ void stream_stop(stream_device *self) {
     while (self->module_count) api->unload_module(self->modules[--self->module_count]);
     if (self->pinned) api->release_pinned(self->pinned);
     if (self->stream) api->destroy_stream(self->stream);
+    threads_free(self->gpu.loaders);
 }
 
 device_buffer *stream_allocate(device *base, size_t size, ingot_error *error) {
@@ -81,20 +82,36 @@ bool stream_wait(device *base, ingot_error *error) {
     return stream_check(self, self->api->synchronise(self->stream), "running", error);
 }
 
+static bool upload(stream_device *self, gpu_address to, const void *pinned, size_t size,
+                   ingot_error *error) {
+    return stream_check(self, self->api->upload(to, pinned, size, self->stream), "writing", error);
+}
+
+/* The host fills one half of the pinned memory while the other travels. */
+static bool write_in_halves(stream_device *self, gpu_address to, const uint8_t *from, size_t size,
+                            ingot_error *error) {
+    if (!stream_wait(&self->gpu.base, error)) return false;
+    for (size_t done = 0, part; done < size; done += part) {
+        part = MIN_OF(size - done, PINNED_BYTES / 2);
+        uint8_t *half = self->pinned + done % PINNED_BYTES;
+        gpu_copy_on_host(&self->gpu, half, from + done, part);
+        if (!stream_wait(&self->gpu.base, error)) return false;
+        self->pinned_used = PINNED_BYTES;
+        if (!upload(self, to + done, half, part, error)) return false;
+    }
+    return true;
+}
+
 bool stream_write(device *base, device_buffer *to, size_t offset, const void *data, size_t size,
                   ingot_error *error) {
     stream_device *self = enter(base);
-    /* In quarters, so that the host fills one while another travels. */
-    for (size_t done = 0, part; done < size; done += part) {
-        part = MIN_OF(size - done, PINNED_BYTES / 4);
-        if (self->pinned_used + part > PINNED_BYTES && !stream_wait(base, error)) return false;
-        void *pinned = memcpy(self->pinned + self->pinned_used, (const char *)data + done, part);
-        self->pinned_used += ROUND_UP(part, 256);
-        const int code =
-            self->api->upload(gpu_address_of(to) + offset + done, pinned, part, self->stream);
-        if (!stream_check(self, code, "writing", error)) return false;
-    }
-    return true;
+    const gpu_address start = gpu_address_of(to) + offset;
+    if (!size) return true;
+    if (size > GPU_RUN_BYTES) return write_in_halves(self, start, data, size, error);
+    if (self->pinned_used + size > PINNED_BYTES && !stream_wait(base, error)) return false;
+    const void *pinned = memcpy(self->pinned + self->pinned_used, data, size);
+    self->pinned_used += ROUND_UP(size, 256);
+    return upload(self, start, pinned, size, error);
 }
 
 bool stream_read(device *base, const device_buffer *from, size_t offset, void *data, size_t size,

@@ -65,7 +65,7 @@ bool stream_find_symbols(void *library, const stream_symbol *symbols, size_t cou
 
 /* Given `gpu` and `api`, makes the stream and loads the images of kernels, which end with NULL. A
  * kernel for one type is named KERNEL_ID, after the type's number. Call stream_stop either way. */
-bool stream_start(stream_device *self, const void *const *images, ingot_error *error);
+bool stream_start(stream_device *self, const void *const *images, int threads, ingot_error *error);
 void stream_stop(stream_device *self);
 
 /* Turns a runtime's code into an error that says what failed. */

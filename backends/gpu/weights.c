@@ -1,7 +1,6 @@
 /* Weights on a device. */
 #include <stdlib.h>
 
-#include "base/file.h"
 #include "base/memory.h"
 #include "gpu/gpu.h"
 
@@ -33,9 +32,8 @@ void *gpu_load_weight(device *self, const weight *source, ingot_error *error) {
     const bool is_drivers = source->role == WEIGHT_MATRIX && gpu->driver->load_matrix;
     if (is_drivers ? gpu->driver->load_matrix(gpu, source, resident, error)
                    : gpu_upload_weight(gpu, source, resident, error)) {
-        const uint8_t *last = source->data + source->stride * (source->count - 1);
-        if (source->is_mapped)
-            file_drop_pages(source->data, last + source->row_bytes * source->rows);
+        const size_t size = source->stride * (source->count - 1) + source->row_bytes * source->rows;
+        if (source->is_mapped) gpu_drop_pages(gpu, source->data, size);
         return resident;
     }
     gpu_free_weight(self, resident);

@@ -143,7 +143,6 @@ static void close_device(device *self) {
 static device *open_device(int index, int threads, ingot_error *error) {
     static const gpu_driver driver = {STREAM_DRIVER_ENTRIES};
     static const void *const images[] = {hip_rows_image, hip_products_image, NULL};
-    (void)threads;
     if (index >= count_devices()) return error_set(error, "hip:%d: no such device", index), NULL;
     hip_device *self = memory_new(1, sizeof *self, error);
     if (!self) return NULL;
@@ -154,7 +153,7 @@ static device *open_device(int index, int threads, ingot_error *error) {
     int code = runtime.get_attribute(&gpu->processors, ATTRIBUTE_PROCESSORS, index);
     if (!code) code = runtime.get_attribute(&gpu->wave, ATTRIBUTE_WAVE, index);
     if (stream_check(&self->stream, code, "reading its attributes", error) &&
-        stream_start(&self->stream, images, error)) {
+        stream_start(&self->stream, images, threads, error)) {
         return &gpu->base;
     }
     close_device(&gpu->base);

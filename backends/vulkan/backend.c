@@ -89,11 +89,11 @@ static void close_device(device *base) {
         if (!--self->context->users) end_context(self);
         pthread_mutex_unlock(&contexts_lock);
     }
+    threads_free(self->gpu.loaders);
     free(self);
 }
 
 static device *open_device(int index, int threads, ingot_error *error) {
-    (void)threads;
     vulkan_adapter adapters[INGOT_MAX_DEVICES];
     if (index >= vulkan_find_adapters(adapters)) {
         error_set(error, "device vulkan:%d: not found", index);
@@ -109,7 +109,7 @@ static device *open_device(int index, int threads, ingot_error *error) {
     self->vk = vulkan_api_get();
     self->adapter = *adapter;
     if (read_switches(self, error) && join_context(self, index, error) &&
-        vulkan_start_queue(self, error)) {
+        vulkan_start_queue(self, error) && gpu_start_loaders(&self->gpu, threads, error)) {
         return &self->gpu.base;
     }
     close_device(&self->gpu.base);

@@ -243,7 +243,7 @@ bool vulkan_write(device *base, device_buffer *to, size_t offset, const void *da
         part = MIN_OF(size - done, LANE_BYTES);
         void *room = vulkan_stage((vulkan_device *)base, to, offset + done, part, error);
         if (!room) return false;
-        memcpy(room, (const char *)data + done, part);
+        gpu_copy_on_host((gpu_device *)base, room, (const char *)data + done, part);
     }
     return true;
 }

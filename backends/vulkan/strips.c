@@ -26,9 +26,20 @@ static uint8_t *interleave(uint8_t *to, const uint8_t *const rows[STRIP_ROWS], s
     return to;
 }
 
-/* A cell is one span of a strip. */
-static void fill_cells(const weight *source, strip_shape shape, size_t first, size_t count,
-                       uint8_t *to) {
+/* A cell is one span of a strip. Those from `first` go to `room`. */
+typedef struct {
+    const weight *source;
+    strip_shape shape;
+    size_t first, cell_bytes;
+    uint8_t *room;
+} cell_job;
+
+static void fill_cells(void *context, size_t skipped, size_t count) {
+    const cell_job *job = context;
+    const weight *source = job->source;
+    const strip_shape shape = job->shape;
+    const size_t first = job->first + skipped;
+    uint8_t *to = job->room + skipped * job->cell_bytes;
     const size_t span_bytes = ingot_type_bytes(source->type, shape.span_weights);
     size_t strip = first / shape.spans, span = first % shape.spans;
     uint8_t padded[STRIP_ROWS][MOST_SPAN_BYTES];
@@ -63,7 +74,8 @@ bool vulkan_load_matrix(gpu_device *base, const weight *source, gpu_weight *to,
         part = MIN_OF(cells - done, LANE_BYTES / cell_bytes);
         uint8_t *room = vulkan_stage(self, to->buffer, done * cell_bytes, part * cell_bytes, error);
         if (!room) return false;
-        fill_cells(source, shape, done, part, room);
+        cell_job job = {source, shape, done, cell_bytes, room};
+        gpu_share_runs(base, part, GPU_RUN_BYTES / cell_bytes, fill_cells, &job);
     }
     return true;
 }
