@@ -4,10 +4,10 @@
 
 #include "cuda/driver.h"
 
-enum { SMALL_STEP = FEW_ROWS, PANEL_BYTES = PAGE_TOKENS * SLAB_ROW_BYTES };
-enum { MOST_SPLITS = MERGED_SPLITS * MERGED_SPLITS, MOST_PARTIAL_BYTES = 20 << 20 };
-/* Merging splits costs about as much as this many pages, of many rows and of few. */
-enum { MERGE_PAGES = 8, FEW_MERGE_PAGES = 2 };
+enum { SMALL_STEP = FEW_KEYS, PANEL_BYTES = PAGE_TOKENS * SLAB_ROW_BYTES };
+enum { MOST_SPLITS = MERGED_SPLITS * WARP_THREADS, MOST_PARTIAL_BYTES = 20 << 20 };
+/* Merging splits costs about as much as this many pages of many rows. */
+enum { MERGE_PAGES = 8 };
 
 typedef struct {
     uint key_slabs, value_slabs;
@@ -23,12 +23,18 @@ typedef struct {
      "attend_rotating_" #keys},
 static const kernel_shape shapes[] = {ATTENTION_SHAPES(SHAPE)};
 
-static uint shared_bytes(const gpu_lowering *lowering, const kernel_shape *shape, uint threads) {
-    const bool is_hopper = cuda_of(lowering)->is_hopper, is_few = threads == FEW_THREADS;
-    const uint stages = ATTENTION_STAGES(is_hopper, is_few, shape->key_slabs);
+static uint many_bytes(const kernel_shape *shape) {
     const uint pitch = shape->value_slabs * SLAB_COLUMNS + ATTENTION_SUM_PADDING;
-    return MAX_OF(stages * (shape->key_slabs + shape->value_slabs) * PANEL_BYTES,
-                  threads / 2 * pitch * (uint)sizeof(float));
+    return MAX_OF(MANY_STAGES * (shape->key_slabs + shape->value_slabs) * PANEL_BYTES,
+                  MANY_ROWS * pitch * (uint)sizeof(float));
+}
+
+static uint few_bytes(const gpu_lowering *lowering, const kernel_shape *shape, bool rotates) {
+    const uint key_room = shape->key_slabs * SLAB_ROW_BYTES;
+    const uint value_room =
+        FEW_VALUE_ROOM(cuda_of(lowering)->is_hopper, shape->key_slabs, shape->value_slabs);
+    return FEW_THREADS / WARP_THREADS * FEW_KEYS * (key_room + value_room) +
+           rotates * FEW_ROWS * key_room;
 }
 
 static const kernel_shape *shape_for(const gpu_lowering *lowering, const attend_op *attend) {
@@ -40,7 +46,8 @@ static const kernel_shape *shape_for(const gpu_lowering *lowering, const attend_
     }
     for (const kernel_shape *shape = shapes; shape < shapes + COUNT_OF(shapes); shape++) {
         if ((uint)cache->key_width > shape->key_slabs * SLAB_COLUMNS) continue;
-        return shared_bytes(lowering, shape, MANY_THREADS) <= cuda_of(lowering)->shared_alone
+        return MAX_OF(many_bytes(shape), few_bytes(lowering, shape, false)) <=
+                       cuda_of(lowering)->shared_alone
                    ? shape
                    : NULL;
     }
@@ -51,15 +58,9 @@ bool cuda_takes_attend(const gpu_lowering *lowering, const attend_op *attend) {
     return shape_for(lowering, attend) != NULL;
 }
 
-static uint fresh_bytes(const gpu_lowering *lowering, const kernel_shape *shape) {
-    return (FEW_ROWS + 2 * gpu_max_span_tokens(lowering->work)) * FRESH_ROW_BYTES(shape->key_slabs);
-}
-
-/* Wide heads make their own rows only while that leaves room for a second group. */
 static bool can_rotate(const gpu_lowering *lowering, const kernel_shape *shape) {
-    const uint bytes = shared_bytes(lowering, shape, FEW_THREADS) + fresh_bytes(lowering, shape);
-    return shape->key_slabs < MOST_ROTATING_SLABS ||
-           (shape->key_slabs == MOST_ROTATING_SLABS && bytes <= cuda_of(lowering)->shared_paired);
+    return !HAS_WIDEST_KEYS(shape->key_slabs) &&
+           few_bytes(lowering, shape, true) <= cuda_of(lowering)->shared_alone;
 }
 
 bool cuda_attends_with(const gpu_lowering *lowering, const op *maker) {
@@ -71,9 +72,14 @@ bool cuda_attends_with(const gpu_lowering *lowering, const op *maker) {
     const uint strides =
         a.q_stride | a.k_stride | a.v_stride | a.q_head_stride | a.k_head_stride | a.v_head_stride;
     return shape && can_rotate(lowering, shape) &&
-           a.value_width <= shape->key_slabs * SLAB_COLUMNS && a.key_type == INGOT_F16 &&
-           a.value_type == INGOT_F16 && a.rope_width % 8 == 0 && strides % 4 == 0 &&
-           (a.q | a.k | a.v) % 16 == 0;
+           a.value_width <= shape->key_slabs * SLAB_COLUMNS && a.rope_width % 8 == 0 &&
+           strides % 4 == 0 && (a.q | a.k | a.v) % 16 == 0;
+}
+
+static divisor divisor_of(uint value) {
+    uint shift = 0;
+    while (value > 1U << shift) shift++;
+    return (divisor){value, DIVIDE_UP(UINT64_C(1) << (31 + shift), value), shift};
 }
 
 static flash_arguments describe(const gpu_lowering *lowering) {
@@ -112,17 +118,17 @@ static flash_arguments describe(const gpu_lowering *lowering) {
                              .gate_head_stride = head_stride_of(attend->gate, cache->value_width),
                              .result_stride = node->out.width,
                              .staged_rows = cuda_staged_rows(lowering, node->out),
-                             .sharers = attend->heads / cache->kv_heads,
+                             .sharers = divisor_of(attend->heads / cache->kv_heads),
                              .window = attend->window ? attend->window : INT_MAX,
                              .most_tokens = INT_MAX,
-                             .page_multiple = 1,
+                             .piece_multiple = 1,
                              .scale = attend->scale * (float)M_LOG2E,
                              .softcap = attend->softcap * (float)M_LOG2E};
 }
 
 /* How a kernel divides its work. A group takes `rows` and `columns` of the result. */
 typedef struct {
-    uint rows, columns, groups_at_once, most_splits;
+    uint rows, columns, piece_keys, groups_at_once, most_splits;
     bool is_few;
 } tiling;
 
@@ -131,20 +137,22 @@ static size_t split_bytes(const gpu_dispatch *dispatch, tiling tile) {
            dispatch->groups[0] * dispatch->groups[1];
 }
 
-/* Pages are split among as many groups as fill the device. */
+/* Keys are split among as many groups as fill the device. */
 static void choose_groups(const gpu_lowering *lowering, flash_arguments *a, tiling tile,
                           gpu_dispatch *dispatch) {
     const program *work = lowering->work;
-    a->slices = DIVIDE_UP(a->values.width, tile.columns);
-    const uint across = lowering->node->attend.heads / a->sharers * a->slices;
-    const uint full_tiles = DIVIDE_UP(work->max_tokens * a->sharers, tile.rows);
-    const uint busy = tile.is_few ? work->max_spans * DIVIDE_UP(a->sharers, tile.rows) : full_tiles;
+    a->slices = divisor_of(DIVIDE_UP(a->values.width, tile.columns));
+    const uint across = lowering->node->attend.heads / a->sharers.value * a->slices.value;
+    const uint full_tiles = DIVIDE_UP(work->max_tokens * a->sharers.value, tile.rows);
+    const uint token_tiles =
+        tile.is_few ? work->max_spans * DIVIDE_UP(a->sharers.value, tile.rows) : 0;
+    const uint busy = a->span_tiles.value ? token_tiles : MAX_OF(token_tiles, full_tiles);
     const uint places = lowering->device->processors * tile.groups_at_once;
-    const uint pages = DIVIDE_UP(MIN_OF((uint)work->context, a->window), PAGE_TOKENS);
+    const uint pieces = DIVIDE_UP(MIN_OF((uint)work->context, a->window), tile.piece_keys);
     dispatch->groups[0] = across;
-    dispatch->groups[1] =
-        a->span_tiles ? a->span_tiles * work->max_spans : full_tiles + work->max_spans - 1;
-    const uint splits = MIN_OF(places / (across * busy), DIVIDE_UP(pages, a->least_pages));
+    dispatch->groups[1] = a->span_tiles.value ? a->span_tiles.value * work->max_spans
+                                              : full_tiles + work->max_spans - 1;
+    const uint splits = MIN_OF(places / (across * busy), DIVIDE_UP(pieces, a->least_pieces));
     const uint most = MIN_OF(MOST_PARTIAL_BYTES / split_bytes(dispatch, tile), tile.most_splits);
     dispatch->groups[2] = MAX_OF(MIN_OF(splits, most), 1);
 }
@@ -153,14 +161,18 @@ static void emit_teamed(gpu_lowering *lowering, const kernel_shape *shape, flash
     const program *work = lowering->work;
     const uint slabs = shape->key_slabs;
     const tiling tile = {
-        TEAMED_ROWS(slabs), TEAMED_VALUE_SLABS(slabs) * SLAB_COLUMNS, 1, INT_MAX,
+        TEAMED_ROWS(slabs),
+        TEAMED_VALUE_SLABS(slabs) * SLAB_COLUMNS,
+        PAGE_TOKENS,
+        1,
+        INT_MAX,
         .is_few = work->max_tokens <= MAX_OF(work->max_spans, SMALL_STEP) && !a.fewest_tokens};
     gpu_dispatch dispatch = {
         shape->teamed, GPU_NO_TYPE, .threads = TEAMED_THREADS,
         .shared_bytes = slabs * (TEAMED_SLOTS(slabs) * TEAMED_PAGES(slabs) * PANEL_BYTES +
                                  tile.rows * SLAB_ROW_BYTES)};
-    a.least_pages = tile.is_few ? TEAMED_PAGES(slabs) : MERGE_PAGES;
-    a.page_multiple = TEAMED_PAGES(slabs);
+    a.least_pieces = tile.is_few ? TEAMED_PAGES(slabs) : MERGE_PAGES;
+    a.piece_multiple = TEAMED_PAGES(slabs);
     choose_groups(lowering, &a, tile, &dispatch);
     const uint splits = dispatch.groups[2];
     if (splits > 1) a.partials = gpu_take_scratch(lowering, split_bytes(&dispatch, tile) * splits);
@@ -168,39 +180,50 @@ static void emit_teamed(gpu_lowering *lowering, const kernel_shape *shape, flash
     if (splits == 1) return;
     const merge_arguments merge = {a, tile.rows, tile.columns, splits,
                                    MIN_OF(team_for(splits, MERGED_SPLITS), MERGED_SPLITS)};
-    const uint rows = MIN_OF(tile.rows, work->max_tokens * a.sharers);
+    const uint rows = MIN_OF(tile.rows, work->max_tokens * a.sharers.value);
     EMIT_GROUPS(lowering, merge_splits, MERGE_THREADS, merge, dispatch.groups[0],
                 dispatch.groups[1],
                 DIVIDE_UP(DIVIDE_UP(rows, MERGED_ROWS(splits)) * tile.columns / 4 * merge.team,
                           MERGE_THREADS));
 }
 
-static void emit_spans(gpu_lowering *lowering, const kernel_shape *shape, flash_arguments a,
-                       bool is_few) {
-    const program *work = lowering->work;
-    if (!is_few && cuda_of(lowering)->is_hopper) {
+static void choose_merged_groups(gpu_lowering *lowering, flash_arguments *a, tiling tile,
+                                 gpu_dispatch *dispatch) {
+    choose_groups(lowering, a, tile, dispatch);
+    const uint *groups = dispatch->groups;
+    if (groups[2] > 1)
+        a->partials = gpu_take_zeros(lowering, split_bytes(dispatch, tile) * groups[2]);
+    a->mergers = MAX_OF(lowering->device->processors / (groups[0] * groups[1]), 1);
+}
+
+static void emit_many(gpu_lowering *lowering, const kernel_shape *shape, flash_arguments a) {
+    if (cuda_of(lowering)->is_hopper) {
         emit_teamed(lowering, shape, a);
         return;
     }
-    const uint threads = is_few ? FEW_THREADS : MANY_THREADS;
-    gpu_dispatch dispatch = {is_few ? shape->few : shape->many, GPU_NO_TYPE, .threads = threads,
-                             .shared_bytes = shared_bytes(lowering, shape, threads)};
-    const bool is_paired = is_few && dispatch.shared_bytes <= cuda_of(lowering)->shared_paired;
-    const tiling tile = {is_few ? FEW_ROWS : MANY_ROWS, shape->value_slabs * SLAB_COLUMNS,
-                         1 + is_paired, MOST_SPLITS, is_few};
-    a.least_pages = is_few ? FEW_MERGE_PAGES : MERGE_PAGES;
-    a.unsplit_pages = is_few ? 2 * FEW_MERGE_PAGES : 0;
-    choose_groups(lowering, &a, tile, &dispatch);
-    a.partials = gpu_take_zeros(lowering, split_bytes(&dispatch, tile) * (dispatch.groups[2] - 1));
+    gpu_dispatch dispatch = {shape->many, GPU_NO_TYPE, .threads = MANY_THREADS,
+                             .shared_bytes = many_bytes(shape)};
+    const tiling tile = {MANY_ROWS, shape->value_slabs * SLAB_COLUMNS, PAGE_TOKENS, 1, MOST_SPLITS,
+                         false};
+    a.least_pieces = MERGE_PAGES;
+    choose_merged_groups(lowering, &a, tile, &dispatch);
+    gpu_emit(lowering, dispatch, &a, sizeof a);
+}
+
+static void emit_few(gpu_lowering *lowering, const kernel_shape *shape, flash_arguments a) {
     const op *maker = lowering->node - 1;
-    if (lowering->node == work->ops || !cuda_attends_with(lowering, maker)) {
-        gpu_emit(lowering, dispatch, &a, sizeof a);
-        return;
-    }
-    const rotating_arguments both = {a, describe_rope_store(lowering, maker)};
-    dispatch.kernel = shape->rotating;
-    dispatch.shared_bytes += fresh_bytes(lowering, shape);
-    gpu_emit(lowering, dispatch, &both, sizeof both);
+    const bool rotates = lowering->node > lowering->work->ops && cuda_attends_with(lowering, maker);
+    gpu_dispatch dispatch = {rotates ? shape->rotating : shape->few, GPU_NO_TYPE,
+                             .threads = FEW_THREADS,
+                             .shared_bytes = few_bytes(lowering, shape, rotates)};
+    const bool is_paired = dispatch.shared_bytes <= cuda_of(lowering)->shared_paired;
+    const tiling tile = {
+        FEW_ROWS, shape->value_slabs * SLAB_COLUMNS, FEW_KEYS, 1 + is_paired, MOST_SPLITS, true};
+    a.least_pieces = FEW_THREADS / WARP_THREADS;
+    choose_merged_groups(lowering, &a, tile, &dispatch);
+    const rotating_arguments both = {
+        a, rotates ? describe_rope_store(lowering, maker) : (rope_store_arguments){0}};
+    gpu_emit(lowering, dispatch, &both, rotates ? sizeof both : sizeof a);
 }
 
 bool cuda_lower_attend(gpu_lowering *lowering) {
@@ -213,17 +236,18 @@ bool cuda_lower_attend(gpu_lowering *lowering) {
         return true;
     }
     const bool is_small = gpu_max_span_tokens(lowering->work) <= SMALL_STEP;
-    if (gpu_max_span_tokens(lowering->work) == 1) a.span_tiles = DIVIDE_UP(a.sharers, FEW_ROWS);
+    const divisor token_tiles = divisor_of(DIVIDE_UP(a.sharers.value, FEW_ROWS));
+    if (gpu_max_span_tokens(lowering->work) == 1) a.span_tiles = token_tiles;
     if (is_small || lowering->work->max_spans == 1) {
-        emit_spans(lowering, shape, a, is_small);
+        (is_small ? emit_few : emit_many)(lowering, shape, a);
         return true;
     }
     /* A step may well have no long span, and an idle dispatch costs least first. */
     flash_arguments shortest = a;
-    shortest.span_tiles = DIVIDE_UP(a.sharers, FEW_ROWS);
-    shortest.most_tokens = MAX_OF(FEW_ROWS / a.sharers, 1);
+    shortest.span_tiles = token_tiles;
+    shortest.most_tokens = MAX_OF(FEW_ROWS / a.sharers.value, 1);
     a.fewest_tokens = shortest.most_tokens + 1;
-    emit_spans(lowering, shape, a, false);
-    emit_spans(lowering, shape, shortest, true);
+    emit_many(lowering, shape, a);
+    emit_few(lowering, shape, shortest);
     return true;
 }

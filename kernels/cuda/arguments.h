@@ -95,6 +95,9 @@ enum {
 STRUCT(small_divisor) { uint value, inverse; };
 enum { INVERSE_BITS = 16 };
 
+/* The same for numbers below 2^31: the inverse is 2^(31 + shift) / value, rounded up. */
+STRUCT(divisor) { uint value, inverse, shift; };
+
 STRUCT(pack_arguments) {
     address source, tiles;
     uint type, format, rows, columns, count, row_bytes, block_bytes;
@@ -233,16 +236,18 @@ enum {
     DELTA_GROUP_ROWS = DELTA_GROUP_THREADS / WARP_THREADS * WARP_ROWS
 };
 
-/* A query row is one head of one token. Kernels for few rows split each page among their warps. */
-enum { FEW_ROWS = 16, FEW_THREADS = 128, MANY_ROWS = 128, MANY_THREADS = 256 };
+/* A query row is one head of one token. */
+enum { FEW_ROWS = 8, FEW_KEYS = 16, FEW_THREADS = 256 };
+enum { MANY_ROWS = 128, MANY_THREADS = 256, MANY_STAGES = 2 };
 enum { ATTENTION_SUM_PADDING = 8, ATTENTION_PARTIAL_PADDING = 8, MERGED_SPLITS = 8 };
 
 /* X(slabs in a key, slabs of the values that one group takes) */
 #define USUAL_ATTENTION_SHAPES(X) X(1, 1) X(2, 2) X(4, 2)
 #define WIDEST_ATTENTION_SHAPE(X) X(9, 2)
 #define ATTENTION_SHAPES(X) USUAL_ATTENTION_SHAPES(X) WIDEST_ATTENTION_SHAPE(X)
-#define ATTENTION_STAGES(is_hopper, is_few, key_slabs) \
-    ((is_hopper) && (is_few) && (key_slabs) <= 2 ? 3 : 2)
+/* Bytes for a row of values. On Hopper, 256 of them in Q8_0 are decoded where they lie. */
+#define FEW_VALUE_ROOM(is_hopper, key_slabs, value_slabs) \
+    ((value_slabs)*SLAB_ROW_BYTES + ((is_hopper) && (key_slabs) > (value_slabs) ? 16 : 0))
 
 /* On Hopper, one team of four warps fetches pages and two multiply. With the widest keys both hold
  * the same rows, and each has half of the values' columns. */
@@ -261,18 +266,19 @@ STRUCT(cached_rows) { uint type, width, row_bytes, at; };
 STRUCT(flash_arguments) {
     address step, q, cache, sinks, slopes, gate;
     address result, staged_result; /* one of these */
-    address partials;              /* see handover.h, unless a merge follows */
+    address partials;              /* see merge.h, unless a merge follows */
     address relay;                 /* optional, for the result; see relay.h */
     cached_rows keys, values;
     uint has_relayed_input;
     uint tokens_at, spans_at, page_bytes, head_bytes, pool;
     uint q_stride, q_head_stride, gate_stride, gate_head_stride, result_stride, staged_rows;
-    uint sharers, slices, window;    /* with no window, INT_MAX */
-    uint fewest_tokens, most_tokens; /* of the spans that this dispatch takes */
-    uint span_tiles;                 /* optional: enough for any of those spans */
-    uint least_pages, page_multiple; /* of a split */
-    uint unsplit_pages;              /* up to this many are not split */
-    float scale, softcap;            /* both times log2(e) */
+    divisor sharers, slices;
+    uint window;                       /* with none, INT_MAX */
+    uint fewest_tokens, most_tokens;   /* of the spans that this dispatch takes */
+    divisor span_tiles;                /* optional: enough for any of those spans */
+    uint least_pieces, piece_multiple; /* of a split */
+    uint mergers;                      /* the most of a tile; see merge.h */
+    float scale, softcap;              /* both times log2(e) */
 };
 
 /* A thread takes more rows where each has few splits. */
@@ -284,14 +290,10 @@ STRUCT(merge_arguments) {
     uint rows, columns, splits, team; /* the first two of a tile */
 };
 
-/* For spans of at most FEW_ROWS tokens, whose queries, keys and values attention makes itself. It
- * keeps them after its stages: the rows of its tile, then a key and a value for each token. */
+/* For spans of at most FEW_KEYS tokens, whose queries, keys and values attention makes itself. */
 STRUCT(rotating_arguments) {
     flash_arguments flash;
     rope_store_arguments store;
 };
-
-enum { MOST_ROTATING_SLABS = 4 };
-#define FRESH_ROW_BYTES(key_slabs) ((key_slabs)*SLAB_ROW_BYTES + 16)
 
 #endif

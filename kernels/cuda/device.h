@@ -27,6 +27,8 @@ FUNCTION uint lane_index() { return threadIdx.x % WARP_THREADS; }
 FUNCTION uint warp_index() { return __shfl_sync(~0u, threadIdx.x / WARP_THREADS, 0); }
 
 FUNCTION uint quotient(uint x, small_divisor by) { return x * by.inverse >> INVERSE_BITS; }
+FUNCTION uint quotient(uint x, divisor by) { return __umulhi(2 * x, by.inverse) >> by.shift; }
+FUNCTION uint remainder_of(uint x, divisor by) { return x - quotient(x, by) * by.value; }
 
 FUNCTION uint shared_address(const void *pointer) { return __cvta_generic_to_shared(pointer); }
 

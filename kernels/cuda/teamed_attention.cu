@@ -71,7 +71,7 @@ struct teamed_flash {
     typedef running_softmax<KEYS, OWN_COLUMNS> softmax_state;
 
     const flash_arguments &a;
-    const query_tile tile;
+    const paged_tile tile;
     page_ring<SLOTS, KEY_SLABS * PANEL_BYTES> ring;
     uint team; /* among those that multiply */
 
@@ -86,17 +86,16 @@ struct teamed_flash {
     }
 
     template <uint SLABS>
-    METHOD page_panels<SLABS, TEAM_THREADS, false, PAGES> panels_in(uint slot, uint page,
-                                                                    bool are_values) const {
+    METHOD page_panels<SLABS, TEAM_THREADS, KEYS> panels_in(uint slot, uint page,
+                                                            bool are_values) const {
         return {ring.memory_of(slot), are_values ? a.values : a.keys,
-                are_values ? tile.first_column : 0,
-                tile.last_position + 1 - tile.page_position(page)};
+                are_values ? tile.first_column : 0, tile.live_rows(page)};
     }
 
     /* Pages that earlier steps filled need not wait for this step's keys. One past the last has no
      * live rows. */
     METHOD void await_pages(uint first, address (&heads)[PAGES]) const {
-        EACH (i, PAGES) heads[i] = tile.head_in(a, least(first + i, tile.pages - 1));
+        EACH (i, PAGES) heads[i] = tile.head_in(a, least(first + i, tile.pages() - 1));
         if (tile.has_fresh_rows(first + PAGES - 1)) AWAIT_INPUTS();
     }
 
@@ -113,7 +112,7 @@ struct teamed_flash {
 
     METHOD void fetch_pages_at_once() {
 #pragma unroll 1
-        for (uint page = 0; page < tile.pages; page += PAGES) {
+        for (uint page = 0; page < tile.pages(); page += PAGES) {
             address heads[PAGES];
             await_pages(page, heads);
             fill<KEY_SLABS>(heads, page, false);
@@ -129,7 +128,7 @@ struct teamed_flash {
         const auto panels_of = [&](uint i) {
             return panels_in<KEY_SLABS>(i % SLOTS, i / 2 * PAGES, i % 2);
         };
-        const uint count = 2 * divide_up(tile.pages, PAGES);
+        const uint count = 2 * divide_up(tile.pages(), PAGES);
 #pragma unroll 1
         for (uint i = 0; i < count + LAG; i++) {
             if (i < count) {
@@ -149,8 +148,7 @@ struct teamed_flash {
     }
 
     METHOD void fetch_pages() {
-        const bool has_blocks = a.keys.type != KERNEL_F16 || a.values.type != KERNEL_F16;
-        (!SHARES_ROWS && has_blocks) ? fetch_pages_to_decode() : fetch_pages_at_once();
+        (!SHARES_ROWS && has_blocks(a)) ? fetch_pages_to_decode() : fetch_pages_at_once();
     }
 
     METHOD uint first_team_row() const { return SHARES_ROWS ? 0 : team * TEAM_ROWS; }
@@ -212,7 +210,7 @@ struct teamed_flash {
         uint weights[KEYS / 4];
         pin(scores);
         pin(softmax.sums);
-        softmax.adjust(a, tile, scores, page, 0);
+        softmax.adjust(a, tile, scores, page);
         softmax.weigh(scores, weights);
         const uint slot = has_values_in_keys() ? key_slot : ring.take_full();
         pin(weights);
@@ -292,7 +290,7 @@ struct teamed_flash {
         group_product::wait<0>();
         uint page = 0;
 #pragma unroll 1
-        for (; page + PAGES < tile.pages; page += PAGES) {
+        for (; page + PAGES < tile.pages(); page += PAGES) {
             const uint value_slot = start_sums(softmax, scores, page, key_slot);
             key_slot = start_scores(scores);
             pass_turn();
@@ -365,14 +363,14 @@ FUNCTION void merge_rows(const merge_arguments &merge, const query_tile &tile) {
     EACH (i, ROWS) {
         for (uint gap = apart; ROWS == 1 && gap < WARP_THREADS; gap *= 2) found[i].add_lane(gap);
         if (!member && first_row + i < tile.rows && tile.first_column + column < a.values.width)
-            write_result(a, tile, first_row + i, tile.first_column + column, found[i]);
+            result_place(a, tile, first_row + i, column).write(found[i]);
     }
 }
 
 /* Groups are indexed as attention's, and then by their part of the tile. */
 KERNEL(MERGE_THREADS, 2) merge_splits(ARGUMENTS(merge_arguments) merge) {
     RELEASE_DEPENDENTS();
-    const query_tile tile(merge.flash, merge.rows, merge.columns, 0, merge.splits);
+    const paged_tile tile(merge.flash, merge.rows, merge.columns, 0, merge.splits);
     if (tile.is_idle()) return;
     MERGED_ROWS(merge.splits) == 1 ? merge_rows<1, MERGED_SPLITS>(merge, tile)
                                    : merge_rows<MERGED_ROWS(2), 2>(merge, tile);

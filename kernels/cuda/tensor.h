@@ -37,10 +37,14 @@ FUNCTION void multiply_eight(float *sums, const uint *a, uint b0, uint b1) {
 }
 
 /* Four 8 × 8 matrices of halves, from the row that each lane names. */
+template <bool ARE_TRANSPOSED = false>
 FUNCTION void load_matrices(uint (&to)[4], uint row) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
-                 : "r"(row));
+#define LOAD_MATRICES(order)                                                                 \
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4" order ".shared.b16 {%0, %1, %2, %3}, [%4];" \
+                 : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])                        \
+                 : "r"(row))
+    if (ARE_TRANSPOSED) LOAD_MATRICES(".trans");
+    if (!ARE_TRANSPOSED) LOAD_MATRICES("");
 }
 
 /* Of one such matrix, in which lane 4g + t holds (g; 2t, 2t + 1). */
@@ -84,9 +88,7 @@ struct warp_product {
         const uint lane = lane_index();
         EACH (i, SLAB_STEPS) {
             uint b[4];
-            asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                         : "=r"(b[0]), "=r"(b[1]), "=r"(b[2]), "=r"(b[3])
-                         : "r"(panel + panel_offset(lane % 16, 2 * i + lane / 16)));
+            load_matrices<true>(b, panel + panel_offset(lane % 16, 2 * i + lane / 16));
             multiply_eight(sums + 8 * i, a, b[0], b[1]);
             multiply_eight(sums + 8 * i + 4, a, b[2], b[3]);
         }

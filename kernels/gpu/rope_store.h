@@ -80,18 +80,40 @@ FUNCTION head_job find_heads(rope_store_arguments a, uint row) {
     return job;
 }
 
+/* The greatest of these in a block gives its largest magnitude, and whether a positive value has
+ * it. */
+FUNCTION uint extreme_of(float x) { return (FLOAT_TO_BITS(x) << 1u) | (~FLOAT_TO_BITS(x) >> 31u); }
+
+/* A block that is not finite gets a `scale`, in F16, of NaN. */
+STRUCT(block_rounding) {
+    float inverse;
+    uint scale;
+    bool is_bytes, is_sound;
+};
+
+FUNCTION block_rounding rounding_for(uint extreme, bool is_bytes) {
+    float size = FLOAT_FROM_BITS(extreme >> 1u);
+    float unit = is_bytes ? q8_0_unit(size) : q4_0_unit(-size, extreme % 2u == 1u ? size : 0.0f);
+    block_rounding found;
+    found.inverse = rounding_inverse(unit);
+    found.is_bytes = is_bytes;
+    found.is_sound = is_finite(size);
+    found.scale = found.is_sound ? HALF_TO_BITS(unit) : 0x7e00u;
+    return found;
+}
+
+FUNCTION int code_of(block_rounding rounding, float x) {
+    if (!rounding.is_sound) return 0;
+    return rounding.is_bytes ? q8_0_code(x, rounding.inverse) : q4_0_code(x, rounding.inverse);
+}
+
 SHARED(uint, rope_codes, GROUP_THREADS);
 
 /* The whole group comes here, and each 32 threads hold a block's values. */
 FUNCTION void store_blocks(head_job job, uint column, float x) {
-    /* The largest magnitude, and then whether a positive value has it. */
-    uint bits = FLOAT_TO_BITS(x), extreme = team_max_uint((bits << 1u) | (~bits >> 31u), 32u);
-    float size = FLOAT_FROM_BITS(extreme >> 1u);
-    bool is_bytes = job.type == KERNEL_Q8_0, is_sound = is_finite(size);
-    float unit = is_bytes ? q8_0_unit(size) : q4_0_unit(-size, extreme % 2u == 1u ? size : 0.0f);
-    float inverse = rounding_inverse(unit);
-    int code = 0;
-    if (is_sound) code = is_bytes ? q8_0_code(x, inverse) : q4_0_code(x, inverse);
+    bool is_bytes = job.type == KERNEL_Q8_0;
+    block_rounding rounding = rounding_for(team_max_uint(extreme_of(x), 32u), is_bytes);
+    int code = code_of(rounding, x);
     BARRIER();
     rope_codes[THREAD] = TO_UINT(code) & 255u;
     BARRIER();
@@ -99,7 +121,7 @@ FUNCTION void store_blocks(head_job job, uint column, float x) {
     if (column >= job.width || place > code_pairs) return;
     address block = bytes_on(job.target, column / 32u, 2u + 2u * code_pairs);
     if (place == code_pairs) {
-        STORE_U16(block, 0u, is_sound ? HALF_TO_BITS(unit) : 0x7e00u);
+        STORE_U16(block, 0u, rounding.scale);
         return;
     }
     uint codes = rope_codes[pair] | (rope_codes[pair + 1u] << 8u);

@@ -41,6 +41,7 @@ static const char *const small_cases[] = {
     "embed " EVERY_TYPE "steps=1/7+3",
     "embed type={F32,F16,Q8_0} width=576 {scale,positions}",
     "embed width={1,33}" MANY,
+    "embed type=F32 width=180000 steps=17", /* more than a GPU takes from the host at once */
     "select width={1,64,577} offset={0,3}",
     "norm {rms,rms gain,layer,layer gain shift} width={33,576,4100}" FEW,
     "norm rms gain width=512 {gate,residual,group=128 gate,group=8 gate residual offset=3}",
@@ -101,7 +102,10 @@ static const char *const small_cases[] = {
     "attend heads={2,20} kv_heads=1 width={72,128,256} rope=64 {,halves qk_norm gain "
     "v_norm,window=5} "
     "steps=62n/1/3/2+9/1+1+1/16/49n/15",
+    "attend heads=5 kv_heads=1 width={64,96,128,224,256} rope=64 halves {cache=Q8_0,cache=Q4_0,"
+    "cache=Q8_0 values=F16,values=Q4_0} steps=62n/1/3/2+9/1+1+1/16/49n/15/70n/1/2",
     "attend heads={4,20} kv_heads=1 rope=64 {,cache=Q8_0,window=40 sinks}" LONE,
+    "attend heads=2 kv_heads=1 rope=64 far {,halves} steps=40n/1/7",
     "attend heads=2 " LATENT LONE,
     "{conv,delta,scan}" LONE,
     "attend heads=2 window={1,16,64,100} {cache=F32,sinks alibi softcap}",
@@ -182,6 +186,7 @@ static const char *const large_cases[] = {
     "attend heads=4 kv_heads=1 width={64,128,256} {,window=1024 sinks} "
     "steps=2048n/2048l/1/3/33/1+70+1",
     "attend heads=2 kv_heads=1 steps=4096n/4096n/4096l/1/7",
+    "attend heads=5 kv_heads=1 cache={F16,Q8_0} rope=64 steps=700n/1/7/1500n/1/7/33",
     "attend heads=32 kv_heads=8 width=128 rope=128 halves qk_norm gain",
     /* Many heads and a deep cache at once would take `ref` longer than SECONDS_ON_A_GPU. */
     "attend heads=16 rope=64 cache={F16,Q8_0} " LATENT "steps=512/512n/1/7/1+33+1",
