@@ -54,8 +54,12 @@ delta_arguments lower_delta_until_chunks(gpu_lowering *lowering) {
     a.chunked_from = a.key_width <= DELTA_CHUNK_WIDTH ? DELTA_CHUNK / 2 + 1 : UINT32_MAX;
     /* A team's rows share its work on the keys, but are serial. */
     a.team_rows = work->max_spans > 1 ? DELTA_ROWS : 1;
-    EMIT(lowering, delta_tokens, a, a.max_spans, a.heads,
-         DIVIDE_UP(DIVIDE_UP(a.value_width, a.team_rows) * a.team, GROUP_THREADS));
+    const size_t runs = DIVIDE_UP(DIVIDE_UP(a.value_width, a.team_rows) * a.team, GROUP_THREADS);
+    if (a.key_width == DELTA_USUAL_WIDTH) {
+        EMIT(lowering, delta_usual_tokens, a, a.max_spans, a.heads, runs);
+    } else {
+        EMIT(lowering, delta_tokens, a, a.max_spans, a.heads, runs);
+    }
     if (gpu_max_span_tokens(work) < a.chunked_from) return a;
     a.factors = gpu_take_scratch(lowering,
                                  sizeof(float) * DELTA_FACTOR_FLOATS * a.heads * work->max_tokens);
@@ -87,6 +91,10 @@ void lower_scan(gpu_lowering *lowering) {
                               .width = scan->input.width,
                               .states = scan->b.width,
                               .team = MAX_OF(team_for(scan->b.width, SCAN_HELD), SCAN_LEAST_TEAM)};
-    EMIT(lowering, scan_tokens, a, lowering->work->max_spans,
-         DIVIDE_UP((size_t)a.width * a.team, GROUP_THREADS), 1);
+    const size_t runs = DIVIDE_UP((size_t)a.width * a.team, GROUP_THREADS);
+    if (a.states == SCAN_LEAST_TEAM * SCAN_HELD) {
+        EMIT(lowering, scan_usual_tokens, a, lowering->work->max_spans, runs, 1);
+    } else {
+        EMIT(lowering, scan_tokens, a, lowering->work->max_spans, runs, 1);
+    }
 }

@@ -97,6 +97,7 @@ STRUCT(conv_arguments) {
 
 #define DELTA_HELD 8u
 #define DELTA_ROWS 4u
+#define DELTA_USUAL_WIDTH 128u
 #define DELTA_CHUNK 16u
 #define DELTA_CHUNK_WIDTH 128u                      /* the widest keys that go in chunks */
 #define DELTA_FACTOR_FLOATS (2u * DELTA_CHUNK + 4u) /* for each token and head */

@@ -37,12 +37,11 @@ FUNCTION void delta_tokens(delta_arguments a) {
     uint rows = least(a.team_rows, a.value_width - least(own, a.value_width));
     uint value_column = head * a.value_width + own;
     address state = floats_on(delta_state_row(a, span, value_column), lane);
-    uint columns = divide_up(a.key_width - least(lane, a.key_width), a.team);
     uint kept_rows = span.position != 0u ? rows : 0u;
     float held[DELTA_ROWS][DELTA_HELD];
     EACH (r, DELTA_ROWS)
         EACH (i, DELTA_HELD) {
-            held[r][i] = r < kept_rows && i < columns
+            held[r][i] = r < kept_rows && lane + i * a.team < a.key_width
                              ? LOAD_FLOAT(state, r * a.key_width + i * a.team)
                              : 0.0f;
         }
@@ -83,9 +82,16 @@ FUNCTION void delta_tokens(delta_arguments a) {
     }
     EACH (r, DELTA_ROWS)
         EACH (i, DELTA_HELD) {
-            if (r < rows && i < columns)
+            if (r < rows && lane + i * a.team < a.key_width)
                 STORE_FLOAT(state, r * a.key_width + i * a.team, held[r][i]);
         }
+}
+
+/* Knowing the width saves half of the instructions. */
+FUNCTION void delta_usual_tokens(delta_arguments a) {
+    a.key_width = DELTA_USUAL_WIDTH;
+    a.team = DELTA_USUAL_WIDTH / DELTA_HELD;
+    delta_tokens(a);
 }
 
 #endif

@@ -20,9 +20,11 @@
     X(conv_four, conv_arguments, conv) \
     X(conv_tiles, conv_arguments, conv) \
     X(delta_tokens, delta_arguments, delta) \
+    X(delta_usual_tokens, delta_arguments, delta) \
     X(delta_factors, delta_arguments, delta_chunks) \
     X(delta_chunks, delta_arguments, delta_chunks) \
-    X(scan_tokens, scan_arguments, scan)
+    X(scan_tokens, scan_arguments, scan) \
+    X(scan_usual_tokens, scan_arguments, scan)
 
 /* Products in the file's layout, and what only they need. */
 #define PRODUCT_KERNELS(X) \

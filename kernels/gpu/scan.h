@@ -112,4 +112,11 @@ FUNCTION void scan_tokens(scan_arguments a) {
     }
 }
 
+/* Knowing the count of states saves the divisions. */
+FUNCTION void scan_usual_tokens(scan_arguments a) {
+    a.states = SCAN_LEAST_TEAM * SCAN_HELD;
+    a.team = SCAN_LEAST_TEAM;
+    scan_tokens(a);
+}
+
 #endif
