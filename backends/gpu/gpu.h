@@ -120,7 +120,7 @@ bool gpu_measure_bandwidth(device *self, double *bytes_per_second, ingot_error *
 bool gpu_start_loaders(gpu_device *self, int threads, ingot_error *error);
 
 /* The loaders take `count` items, `run` at a time. A run should hold about GPU_RUN_BYTES. */
-enum { GPU_RUN_BYTES = 512 << 10 };
+enum { GPU_RUN_BYTES = 256 << 10 };
 typedef void gpu_run_work(void *context, size_t first, size_t count);
 void gpu_share_runs(gpu_device *self, size_t count, size_t run, gpu_run_work *work, void *context);
 

@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 
-enum { PINNED_BYTES = 32 << 20, NON_BLOCKING_STREAM = 1, CAPTURE_THIS_THREAD = 1 };
+enum { PINNED_BYTES = 8 << 20, NON_BLOCKING_STREAM = 1, CAPTURE_THIS_THREAD = 1 };
 
 bool stream_find_symbols(void *library, const stream_symbol *symbols, size_t count) {
     for (size_t i = 0; i < count; i++) {
@@ -107,7 +107,7 @@ bool stream_write(device *base, device_buffer *to, size_t offset, const void *da
     stream_device *self = enter(base);
     const gpu_address start = gpu_address_of(to) + offset;
     if (!size) return true;
-    if (size > GPU_RUN_BYTES) return write_in_halves(self, start, data, size, error);
+    if (size > PINNED_BYTES / 4) return write_in_halves(self, start, data, size, error);
     if (self->pinned_used + size > PINNED_BYTES && !stream_wait(base, error)) return false;
     const void *pinned = memcpy(self->pinned + self->pinned_used, data, size);
     self->pinned_used += ROUND_UP(size, 256);
