@@ -4,7 +4,7 @@
 
 #include "cuda/driver.h"
 
-enum { SMALL_STEP = FEW_KEYS, PANEL_BYTES = PAGE_TOKENS * SLAB_ROW_BYTES };
+enum { SMALL_STEP = WARP_KEYS, PANEL_BYTES = PAGE_TOKENS * SLAB_ROW_BYTES };
 enum { MOST_SPLITS = MERGED_SPLITS * WARP_THREADS, MOST_PARTIAL_BYTES = 20 << 20 };
 /* Merging splits costs about as much as this many pages of many rows. */
 enum { MERGE_PAGES = 8 };
@@ -33,7 +33,7 @@ static uint few_bytes(const gpu_lowering *lowering, const kernel_shape *shape, b
     const uint key_room = shape->key_slabs * SLAB_ROW_BYTES;
     const uint value_room =
         FEW_VALUE_ROOM(cuda_of(lowering)->is_hopper, shape->key_slabs, shape->value_slabs);
-    return FEW_THREADS / WARP_THREADS * FEW_KEYS * (key_room + value_room) +
+    return FEW_ROWS_THREADS / WARP_THREADS * WARP_KEYS * (key_room + value_room) +
            rotates * FEW_ROWS * key_room;
 }
 
@@ -192,8 +192,9 @@ static void choose_merged_groups(gpu_lowering *lowering, flash_arguments *a, til
     choose_groups(lowering, a, tile, dispatch);
     const uint *groups = dispatch->groups;
     if (groups[2] > 1)
-        a->partials = gpu_take_zeros(lowering, split_bytes(dispatch, tile) * groups[2]);
-    a->mergers = MAX_OF(lowering->device->processors / (groups[0] * groups[1]), 1);
+        a->partials = gpu_take_zeros(
+            lowering, sizeof(float) * tile.rows * tile.columns * groups[0] * groups[1] * groups[2]);
+    a->mergers = MAX_OF(lowering->device->processors / (2 * groups[0] * groups[1]), 1);
 }
 
 static void emit_many(gpu_lowering *lowering, const kernel_shape *shape, flash_arguments a) {
@@ -214,12 +215,13 @@ static void emit_few(gpu_lowering *lowering, const kernel_shape *shape, flash_ar
     const op *maker = lowering->node - 1;
     const bool rotates = lowering->node > lowering->work->ops && cuda_attends_with(lowering, maker);
     gpu_dispatch dispatch = {rotates ? shape->rotating : shape->few, GPU_NO_TYPE,
-                             .threads = FEW_THREADS,
+                             .threads = FEW_ROWS_THREADS,
                              .shared_bytes = few_bytes(lowering, shape, rotates)};
     const bool is_paired = dispatch.shared_bytes <= cuda_of(lowering)->shared_paired;
-    const tiling tile = {
-        FEW_ROWS, shape->value_slabs * SLAB_COLUMNS, FEW_KEYS, 1 + is_paired, MOST_SPLITS, true};
-    a.least_pieces = FEW_THREADS / WARP_THREADS;
+    const tiling tile = {FEW_ROWS,    shape->value_slabs * SLAB_COLUMNS,
+                         WARP_KEYS,   is_paired ? FEW_ROWS_GROUPS(shape->key_slabs, rotates) : 1,
+                         MOST_SPLITS, true};
+    a.least_pieces = FEW_ROWS_THREADS / WARP_THREADS;
     choose_merged_groups(lowering, &a, tile, &dispatch);
     const rotating_arguments both = {
         a, rotates ? describe_rope_store(lowering, maker) : (rope_store_arguments){0}};

@@ -236,8 +236,8 @@ enum {
     DELTA_GROUP_ROWS = DELTA_GROUP_THREADS / WARP_THREADS * WARP_ROWS
 };
 
-/* A query row is one head of one token. */
-enum { FEW_ROWS = 8, FEW_KEYS = 16, FEW_THREADS = 256 };
+/* A query row is one head of one token. With few, a warp takes WARP_KEYS at a time. */
+enum { FEW_ROWS = 8, WARP_KEYS = 16, FEW_ROWS_THREADS = 256 };
 enum { MANY_ROWS = 128, MANY_THREADS = 256, MANY_STAGES = 2 };
 enum { ATTENTION_SUM_PADDING = 8, ATTENTION_PARTIAL_PADDING = 8, MERGED_SPLITS = 8 };
 
@@ -245,6 +245,8 @@ enum { ATTENTION_SUM_PADDING = 8, ATTENTION_PARTIAL_PADDING = 8, MERGED_SPLITS =
 #define USUAL_ATTENTION_SHAPES(X) X(1, 1) X(2, 2) X(4, 2)
 #define WIDEST_ATTENTION_SHAPE(X) X(9, 2)
 #define ATTENTION_SHAPES(X) USUAL_ATTENTION_SHAPES(X) WIDEST_ATTENTION_SHAPE(X)
+/* Registers allow so many groups on a multiprocessor. Queries that it has not made take more. */
+#define FEW_ROWS_GROUPS(key_slabs, rotates) ((key_slabs) <= 2 || (rotates) ? 2 : 1)
 /* Bytes for a row of values. On Hopper, 256 of them in Q8_0 are decoded where they lie. */
 #define FEW_VALUE_ROOM(is_hopper, key_slabs, value_slabs) \
     ((value_slabs)*SLAB_ROW_BYTES + ((is_hopper) && (key_slabs) > (value_slabs) ? 16 : 0))
@@ -290,7 +292,7 @@ STRUCT(merge_arguments) {
     uint rows, columns, splits, team; /* the first two of a tile */
 };
 
-/* For spans of at most FEW_KEYS tokens, whose queries, keys and values attention makes itself. */
+/* For spans of at most WARP_KEYS tokens, whose queries, keys and values attention makes itself. */
 STRUCT(rotating_arguments) {
     flash_arguments flash;
     rope_store_arguments store;

@@ -1,7 +1,7 @@
 /* Flash attention for a few query rows, where the time goes in waiting: for the kernel before, and
  * then for each instruction. A group takes FEW_ROWS of a span's heads that share a cache head.
  *
- * Its warps take pieces of FEW_KEYS in turn, from the newest back, and each fetches its own. Keys
+ * Its warps take pieces of WARP_KEYS in turn, from the newest back, and each fetches its own. Keys
  * and columns are the tensor cores' rows, so lane 4g + t holds query rows 2t and 2t + 1. */
 #include "fresh_rows.h"
 #include "merge.h"
@@ -10,12 +10,14 @@ enum { SETTLED_BARRIER = FETCHERS_BARRIER + 1 };
 
 template <uint KEY_SLABS, uint VALUE_SLABS, bool ROTATES>
 struct few_flash {
-    static constexpr uint WARPS = FEW_THREADS / WARP_THREADS, COLUMNS = VALUE_SLABS * SLAB_COLUMNS;
-    static constexpr uint PANEL_BYTES = FEW_KEYS * SLAB_ROW_BYTES;
+    static constexpr uint WARPS = FEW_ROWS_THREADS / WARP_THREADS,
+                          COLUMNS = VALUE_SLABS * SLAB_COLUMNS;
+    static constexpr uint PANEL_BYTES = WARP_KEYS * SLAB_ROW_BYTES;
     static constexpr uint KEY_ROOM = KEY_SLABS * SLAB_ROW_BYTES,
                           VALUE_ROOM = FEW_VALUE_ROOM(IS_HOPPER, KEY_SLABS, VALUE_SLABS);
     /* In the end, a warp's memory holds a row of sums, a top and a total for each query. */
-    static constexpr uint PITCH = COLUMNS + 4;
+    static constexpr uint PITCH = COLUMNS + sizeof(float4) / sizeof(float);
+    static_assert(FEW_ROWS * PITCH * sizeof(float) <= WARP_KEYS * (KEY_ROOM + VALUE_ROOM));
 
     const flash_arguments &a;
     const query_tile tile;
@@ -26,14 +28,14 @@ struct few_flash {
     float sums[COLUMNS / STEP_COLUMNS][4] = {}, totals[4] = {};
 
     METHOD few_flash(const flash_arguments &arguments)
-        : a(arguments), tile(arguments, FEW_ROWS, COLUMNS, FEW_KEYS) {}
+        : a(arguments), tile(arguments, FEW_ROWS, COLUMNS, WARP_KEYS) {}
 
     static METHOD byte *memory_of(uint warp) {
-        return shared_memory + warp * FEW_KEYS * (KEY_ROOM + VALUE_ROOM);
+        return shared_memory + warp * WARP_KEYS * (KEY_ROOM + VALUE_ROOM);
     }
 
     METHOD uint position_of(uint piece) const {
-        return (tile.last_position / FEW_KEYS - tile.earlier_pieces - piece) * FEW_KEYS;
+        return (tile.last_position / WARP_KEYS - tile.earlier_pieces - piece) * WARP_KEYS;
     }
 
     /* Past the split's last piece, ABSENT. */
@@ -43,11 +45,11 @@ struct few_flash {
 
     /* Rows that this step makes come later, if it makes them here. */
     template <uint SLABS, uint ROOM>
-    METHOD page_panels<SLABS, WARP_THREADS, FEW_KEYS, ROOM> panels_of(uint piece,
-                                                                      bool are_values) const {
+    METHOD page_panels<SLABS, WARP_THREADS, WARP_KEYS, ROOM> panels_of(uint piece,
+                                                                       bool are_values) const {
         const uint first = position_of(piece),
                    end = ROTATES ? tile.span_position : tile.last_position + 1;
-        return {memory_of(warp) + are_values * FEW_KEYS * KEY_ROOM, are_values ? a.values : a.keys,
+        return {memory_of(warp) + are_values * WARP_KEYS * KEY_ROOM, are_values ? a.values : a.keys,
                 are_values ? tile.first_column : 0, end - least(first, end),
                 first % KERNEL_PAGE_TOKENS};
     }
@@ -75,7 +77,7 @@ struct few_flash {
     /* Pieces that earlier steps filled need not wait for this step's keys. */
     METHOD void start() {
         const address head = head_of(warp);
-        if (!ROTATES && head != ABSENT && position_of(warp) + FEW_KEYS > tile.span_position)
+        if (!ROTATES && head != ABSENT && position_of(warp) + WARP_KEYS > tile.span_position)
             AWAIT_INPUTS();
         fetch(keys_of(warp), head);
         fetch(values_of(warp), head);
@@ -103,15 +105,16 @@ struct few_flash {
         return memory_of(WARPS) + slab * FEW_ROWS * SLAB_ROW_BYTES;
     }
 
-    /* Where a unit of a fresh row goes in shared memory, if anywhere. The span's tokens are in the
-     * first split's first pieces, whose rows for them came as zeros. */
+    /* Where a unit of a fresh row goes in shared memory, if anywhere. The span has at most
+     * WARP_KEYS tokens, so they are in the first split's first two pieces, whose rows for them came
+     * as zeros. */
     METHOD byte *place_of(const fresh_row &row, uint unit) const {
         if (row.is_query) return query_panel(unit / 8) + panel_offset(row.index, unit % 8);
         const uint slab = unit / 8 - row.is_value * tile.first_column / SLAB_COLUMNS;
-        const uint piece = tile.last_position / FEW_KEYS - row.position / FEW_KEYS;
+        const uint piece = tile.last_position / WARP_KEYS - row.position / WARP_KEYS;
         if ((row.is_value && slab >= VALUE_SLABS) || piece >= tile.pieces) return nullptr;
         return memory_of(piece) + (row.is_value * KEY_SLABS + slab) * PANEL_BYTES +
-               panel_offset(row.position % FEW_KEYS, unit % 8);
+               panel_offset(row.position % WARP_KEYS, unit % 8);
     }
 
     METHOD void make_queries(const rope_store_arguments &store) {
@@ -119,14 +122,14 @@ struct few_flash {
         const uint count =
             tile.rows + (blockIdx.z ? 0 : 2 * (tile.last_position + 1 - tile.span_position));
         const uint own_first = warp * WARP_THREADS / part::TEAM;
-        if (own_first >= count) settle_first_piece(), meet(SETTLED_BARRIER, FEW_THREADS);
+        if (own_first >= count) settle_first_piece(), meet(SETTLED_BARRIER, FEW_ROWS_THREADS);
 #pragma unroll 1
-        for (uint first = own_first; first < count; first += FEW_THREADS / part::TEAM) {
+        for (uint first = own_first; first < count; first += FEW_ROWS_THREADS / part::TEAM) {
             const uint index = first + lane_index() / part::TEAM;
             const fresh_row row(a, store, tile, least(index, count - 1));
             part own;
             own.prepare(store, row, index < count, [&](uint unit) { return place_of(row, unit); });
-            if (first == own_first) settle_first_piece(), meet(SETTLED_BARRIER, FEW_THREADS);
+            if (first == own_first) settle_first_piece(), meet(SETTLED_BARRIER, FEW_ROWS_THREADS);
             own.finish(a, row);
         }
         __syncthreads();
@@ -233,8 +236,8 @@ struct few_flash {
     }
 
     METHOD void finish() const {
-        const split_sums<FEW_ROWS, COLUMNS, FEW_THREADS> splits = {a, tile};
-        static_assert(FEW_ROWS * splits.FOURS <= FEW_THREADS);
+        const split_sums<FEW_ROWS, COLUMNS, FEW_ROWS_THREADS> splits = {a, tile};
+        static_assert(FEW_ROWS * splits.FOURS <= FEW_ROWS_THREADS);
         const uint row = threadIdx.x / splits.FOURS, column = threadIdx.x % splits.FOURS * 4;
         if (splits.is_live(row, column)) {
             const result_place result(a, tile, row, column);
@@ -259,18 +262,19 @@ struct few_flash {
     }
 };
 
-#define FEW_KERNEL(key_slabs, value_slabs)                 \
-    KERNEL(FEW_THREADS, key_slabs <= 2 ? 2 : 1)            \
-    attend_few_##key_slabs(ARGUMENTS(flash_arguments) a) { \
-        few_flash<key_slabs, value_slabs, false>(a).run(); \
+#define FEW_KERNEL(key_slabs, value_slabs)                      \
+    KERNEL(FEW_ROWS_THREADS, FEW_ROWS_GROUPS(key_slabs, false)) \
+    attend_few_##key_slabs(ARGUMENTS(flash_arguments) a) {      \
+        few_flash<key_slabs, value_slabs, false>(a).run();      \
     }
 USUAL_ATTENTION_SHAPES(FEW_KERNEL)
 #if !IS_HOPPER
 WIDEST_ATTENTION_SHAPE(FEW_KERNEL)
 #endif
 
-#define ROTATING_KERNEL(key_slabs, value_slabs)                                           \
-    KERNEL(FEW_THREADS, 2) attend_rotating_##key_slabs(ARGUMENTS(rotating_arguments) a) { \
-        few_flash<key_slabs, value_slabs, true>(a.flash).run(&a.store);                   \
+#define ROTATING_KERNEL(key_slabs, value_slabs)                         \
+    KERNEL(FEW_ROWS_THREADS, FEW_ROWS_GROUPS(key_slabs, true))          \
+    attend_rotating_##key_slabs(ARGUMENTS(rotating_arguments) a) {      \
+        few_flash<key_slabs, value_slabs, true>(a.flash).run(&a.store); \
     }
 USUAL_ATTENTION_SHAPES(ROTATING_KERNEL)

@@ -2,13 +2,13 @@
  *
  * They travel through memory that starts as zeros. No word is sent as zero, so the receiver reads
  * until all have come, and then clears them. This assumes that groups start in the order of their
- * indices: a sender comes before its receiver. */
+ * indices: a sender comes before its receiver, except as merge.h says. */
 #ifndef INGOT_KERNELS_CUDA_HANDOVER_H
 #define INGOT_KERNELS_CUDA_HANDOVER_H
 
 #include "device.h"
 
-FUNCTION uint sent_bits(float x) { return __float_as_uint(x == 0 ? -0.0f : x); }
+FUNCTION uint sent_bits(float x) { return __float_as_uint(x) ? __float_as_uint(x) : 1u << 31; }
 
 FUNCTION void hand_over(address to, float x) {
     asm volatile("st.relaxed.gpu.global.b32 [%0], %1;" ::"l"(to), "r"(sent_bits(x)));

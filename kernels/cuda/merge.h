@@ -1,8 +1,8 @@
 /* Adding up the sums of the groups among which attention splits a tile's keys.
  *
  * Every split hands over all its sums, and then the last few each merge a share of them. Those wait
- * for one another, so a dispatch has no more of them than there are multiprocessors, or else one to
- * a tile. */
+ * for one another, and so must all run at once. Where a tile has several, a dispatch has at most
+ * one for every two multiprocessors. */
 #ifndef INGOT_KERNELS_CUDA_MERGE_H
 #define INGOT_KERNELS_CUDA_MERGE_H
 
@@ -51,7 +51,10 @@ struct split_sums {
         const auto place = [&](uint i) { return i < count ? first + i * step : ABSENT; };
         receive(words, place);
         float2 ends[MERGED_SPLITS];
-        EACH (i, MERGED_SPLITS) ends[i] = {i < count ? log_weight_of(words[i]) : -INFINITY, 1};
+        EACH (i, MERGED_SPLITS) {
+            const float log_weight = i < count ? log_weight_of(words[i]) : NO_SCORE;
+            ends[i] = {log_weight, log_weight == NO_SCORE ? 0.0f : 1.0f};
+        }
         weighted_sums found = weighted_sums::of(words, ends);
 #pragma unroll 1
         for (uint gap = apart; gap < WARP_THREADS; gap *= 2) found.add_lane(gap);

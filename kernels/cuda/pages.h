@@ -16,10 +16,10 @@ struct block_pair {
     static constexpr uint BLOCK_BYTES = IS_Q8_0 ? 34 : 18, WORDS = BLOCK_BYTES / 2;
     uint words[WORDS], count;
 
-    /* Blocks from `live` on become zeros. They are read only where that IS_HARMLESS. */
+    /* Blocks from `blocks` on become zeros. They are read only where that IS_HARMLESS. */
     template <bool IS_HARMLESS>
-    METHOD void load(const byte *from, uint live, bool is_aligned) {
-        count = live;
+    METHOD void load(const byte *from, uint blocks, bool is_aligned) {
+        count = blocks;
         if (is_aligned) {
             EACH (i, WORDS) words[i] = IS_HARMLESS || count ? ((const uint *)from)[i] : 0;
             return;
@@ -30,8 +30,7 @@ struct block_pair {
         EACH (i, WORDS) words[i] = two_bytes(2 * i) | two_bytes(2 * i + 1) << 16;
     }
 
-    /* Codes 2i and 2i + 1 of a block. The bits of 1024 or 64 make a nibble a half of that + itself.
-     */
+    /* Codes 2i and 2i + 1 of a block. A nibble among the bits of 1024 or 64 adds itself to that. */
     METHOD half2 codes(uint block, uint i) const {
         const uint at = block * WORDS + 1 + (IS_Q8_0 ? i : i % 8);
         if (IS_Q8_0) return signed_pair(words[at / 2] ^ 0x80808080, at % 2);

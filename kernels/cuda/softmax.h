@@ -1,4 +1,4 @@
-/* The softmax of flash attention, a page at a time. Scores are kept in powers of two. */
+/* The softmax of flash attention, and its results. Scores are kept in powers of two. */
 #ifndef INGOT_KERNELS_CUDA_SOFTMAX_H
 #define INGOT_KERNELS_CUDA_SOFTMAX_H
 

@@ -39,6 +39,9 @@ FUNCTION cache_chunk load_cached(uint type, address vector, uint chunk, uint wid
 
 STRUCT(softmax_state) { float top, total; };
 
+/* A `top` to start from, against which a masked score of LOWEST_FLOAT has no weight. */
+#define FIRST_TOP (0.5f * LOWEST_FLOAT)
+
 /* What turns a query's sums into its result. */
 FUNCTION float final_factor(attend_arguments a, uint head, softmax_state state) {
     if (a.sinks != ABSENT) state.total += EXP2(LOAD_FLOAT(a.sinks, head) * LOG2_E - state.top);

@@ -211,7 +211,7 @@ void main() {
     load_block(pages, kv_head, start, first, last);
     load_queries();
     EACH (j, VALUE_STEPS) sums[j] = sum_matrix(0.0);
-    softmax_state state = softmax_state(LOWEST_FLOAT, 0.0);
+    softmax_state state = softmax_state(FIRST_TOP, 0.0);
     for (; start <= last; start += BLOCK_KEYS) {
         barrier();
         EACH (i, KEY_LOADS) place_chunk(0u, KEY_CHUNKS, i, next_keys[i]);

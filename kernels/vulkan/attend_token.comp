@@ -286,7 +286,7 @@ void main() {
     uint splits = min(position / ROUND - first / ROUND + 1u, a.splits);
     if (GROUP_Z >= splits) return;
     uint first_start = (first / ROUND + GROUP_Z) * ROUND, own = team * TOKEN_KEYS;
-    softmax_state state = softmax_state(LOWEST_FLOAT, 0.0);
+    softmax_state state = softmax_state(FIRST_TOP, 0.0);
     EACH (h, HEADS) sums[h] = mat2x4(0.0);
     ROLLED for (uint start = first_start; start <= position; start += a.splits * ROUND) {
         load_keys(pages, start + own, first);

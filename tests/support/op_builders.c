@@ -153,6 +153,14 @@ static rope_spec rope_of(op_case *test) {
     return rope;
 }
 
+/* With "only_queries", the first column of keys and values is 1, whatever "first=" says. */
+static operand cached_input(op_case *test, int heads, int width) {
+    const operand rows = head_input(test, heads, width, 1);
+    float *table = case_has(test, "only_queries") ? case_input_table(test) : NULL;
+    for (size_t i = 0; table && i < CASE_VOCABULARY; i++) table[i * rows.width] = 1;
+    return rows;
+}
+
 static op build_rope(op_case *test) {
     rope_store_op store = {.heads = case_number(test, "heads", 4),
                            .kv_heads = case_number(test, "kv_heads", 2),
@@ -167,8 +175,8 @@ static op build_rope(op_case *test) {
                                0};
     store.cache = graph_cache(test->g, cache);
     store.q = head_input(test, store.heads, store.head_width, 1);
-    store.k = head_input(test, store.kv_heads, store.head_width, 1);
-    if (!cache.value_in_key) store.v = head_input(test, store.kv_heads, cache.value_width, 1);
+    store.k = cached_input(test, store.kv_heads, store.head_width);
+    if (!cache.value_in_key) store.v = cached_input(test, store.kv_heads, cache.value_width);
     if (store.prefix_width) {
         store.q_prefix = head_input(test, store.heads, store.prefix_width, 1);
         store.k_prefix = head_input(test, store.kv_heads, store.prefix_width, 1);

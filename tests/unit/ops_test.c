@@ -41,7 +41,7 @@ static const char *const small_cases[] = {
     "embed " EVERY_TYPE "steps=1/7+3",
     "embed type={F32,F16,Q8_0} width=576 {scale,positions}",
     "embed width={1,33}" MANY,
-    "embed type=F32 width=180000 steps=17", /* more than a GPU takes from the host at once */
+    "embed type=F32 width=60000 steps=17", /* more than a GPU takes from the host at once */
     "select width={1,64,577} offset={0,3}",
     "norm {rms,rms gain,layer,layer gain shift} width={33,576,4100}" FEW,
     "norm rms gain width=512 {gate,residual,group=128 gate,group=8 gate residual offset=3}",
@@ -155,6 +155,7 @@ static const char *const small_cases[] = {
     "{norm rms,norm layer width=4100,matmul type=Q4_K rms gain,store qk_norm rope=64} "
     "first=1e20" FEW,
     "attend heads=2 kv_heads=1 cache={F32,F16,Q8_0} rope=64" SPOILED "steps=1/70/1",
+    "attend heads=1 kv_heads=1 cache={F32,F16} first=-inf only_queries steps=300n/1/7/900n/40",
     "moe silu type=Q8_0 experts=40 used=4 {,groups=8 groups_used=3 group_top=2}" SPOILED FEW,
     "{conv,delta,scan}" SPOILED FEW,
 };
