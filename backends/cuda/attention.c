@@ -197,7 +197,7 @@ static void choose_merged_groups(gpu_lowering *lowering, flash_arguments *a, til
     a->mergers = MAX_OF(lowering->device->processors / (2 * groups[0] * groups[1]), 1);
 }
 
-static void emit_many(gpu_lowering *lowering, const kernel_shape *shape, flash_arguments a) {
+static void emit_many_rows(gpu_lowering *lowering, const kernel_shape *shape, flash_arguments a) {
     if (cuda_of(lowering)->is_hopper) {
         emit_teamed(lowering, shape, a);
         return;
@@ -211,7 +211,7 @@ static void emit_many(gpu_lowering *lowering, const kernel_shape *shape, flash_a
     gpu_emit(lowering, dispatch, &a, sizeof a);
 }
 
-static void emit_few(gpu_lowering *lowering, const kernel_shape *shape, flash_arguments a) {
+static void emit_few_rows(gpu_lowering *lowering, const kernel_shape *shape, flash_arguments a) {
     const op *maker = lowering->node - 1;
     const bool rotates = lowering->node > lowering->work->ops && cuda_attends_with(lowering, maker);
     gpu_dispatch dispatch = {rotates ? shape->rotating : shape->few, GPU_NO_TYPE,
@@ -223,9 +223,12 @@ static void emit_few(gpu_lowering *lowering, const kernel_shape *shape, flash_ar
                          MOST_SPLITS, true};
     a.least_pieces = FEW_ROWS_THREADS / WARP_THREADS;
     choose_merged_groups(lowering, &a, tile, &dispatch);
-    const rotating_arguments both = {
-        a, rotates ? describe_rope_store(lowering, maker) : (rope_store_arguments){0}};
-    gpu_emit(lowering, dispatch, &both, rotates ? sizeof both : sizeof a);
+    if (rotates) {
+        const rotating_arguments both = {a, describe_rope_store(lowering, maker)};
+        gpu_emit(lowering, dispatch, &both, sizeof both);
+    } else {
+        gpu_emit(lowering, dispatch, &a, sizeof a);
+    }
 }
 
 bool cuda_lower_attend(gpu_lowering *lowering) {
@@ -241,7 +244,7 @@ bool cuda_lower_attend(gpu_lowering *lowering) {
     const divisor token_tiles = divisor_of(DIVIDE_UP(a.sharers.value, FEW_ROWS));
     if (gpu_max_span_tokens(lowering->work) == 1) a.span_tiles = token_tiles;
     if (is_small || lowering->work->max_spans == 1) {
-        (is_small ? emit_few : emit_many)(lowering, shape, a);
+        (is_small ? emit_few_rows : emit_many_rows)(lowering, shape, a);
         return true;
     }
     /* A step may well have no long span, and an idle dispatch costs least first. */
@@ -249,7 +252,7 @@ bool cuda_lower_attend(gpu_lowering *lowering) {
     shortest.span_tiles = token_tiles;
     shortest.most_tokens = MAX_OF(FEW_ROWS / a.sharers.value, 1);
     a.fewest_tokens = shortest.most_tokens + 1;
-    emit_many(lowering, shape, a);
-    emit_few(lowering, shape, shortest);
+    emit_many_rows(lowering, shape, a);
+    emit_few_rows(lowering, shape, shortest);
     return true;
 }

@@ -18,7 +18,7 @@ bool narrow_applies_norm(const product_input *input) {
             blocks_of((int)input->width) <= MAX_WARPS * NORMED_RUN_BLOCKS);
 }
 
-static small_divisor divisor_of(uint value) {
+static small_divisor small_divisor_of(uint value) {
     return (small_divisor){value, DIVIDE_UP(1U << INVERSE_BITS, value)};
 }
 
@@ -28,13 +28,13 @@ static uint choose_runs(narrow_arguments *a, uint usual) {
 
     const uint fewest = a->input.norm ? DIVIDE_UP(a->blocks, NORMED_RUN_BLOCKS) : 1;
     a->run_blocks = DIVIDE_UP(a->blocks, MAX_OF(fewest, usual / experts));
-    a->runs = divisor_of(DIVIDE_UP(a->blocks, a->run_blocks));
+    a->runs = small_divisor_of(DIVIDE_UP(a->blocks, a->run_blocks));
     const uint team = experts * a->runs.value;
-    a->team = divisor_of(team);
+    a->team = small_divisor_of(team);
     a->team_slots = ROUND_UP(team, 4);
     /* A thread writes one result. */
-    a->teams = divisor_of(MAX_OF(MIN_OF(usual / team, a->row_tiles),
-                                 DIVIDE_UP(a->row_tiles * WARP_ROWS, team * WARP_THREADS)));
+    a->teams = small_divisor_of(MAX_OF(MIN_OF(usual / team, a->row_tiles),
+                                       DIVIDE_UP(a->row_tiles * WARP_ROWS, team * WARP_THREADS)));
     return team * a->teams.value;
 }
 

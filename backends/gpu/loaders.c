@@ -1,4 +1,4 @@
-/* The host's share of loading. One core reads a mapped file at a tenth of the bus's speed. */
+/* The host's share of loading. One core reads a mapped file more slowly than the bus takes it. */
 #include <string.h>
 
 #include "base/file.h"

@@ -268,7 +268,7 @@ STRUCT(cached_rows) { uint type, width, row_bytes, at; };
 STRUCT(flash_arguments) {
     address step, q, cache, sinks, slopes, gate;
     address result, staged_result; /* one of these */
-    address partials;              /* see merge.h, unless a merge follows */
+    address partials;              /* see merge.h, unless merge_splits follows */
     address relay;                 /* optional, for the result; see relay.h */
     cached_rows keys, values;
     uint has_relayed_input;

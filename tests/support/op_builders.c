@@ -157,7 +157,8 @@ static rope_spec rope_of(op_case *test) {
 static operand cached_input(op_case *test, int heads, int width) {
     const operand rows = head_input(test, heads, width, 1);
     float *table = case_has(test, "only_queries") ? case_input_table(test) : NULL;
-    for (size_t i = 0; table && i < CASE_VOCABULARY; i++) table[i * rows.width] = 1;
+    const size_t whole = rows.width + 2 * rows.offset;
+    for (size_t i = 0; table && i < CASE_VOCABULARY; i++) table[i * whole + rows.offset] = 1;
     return rows;
 }
 
